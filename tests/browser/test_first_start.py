@@ -3,6 +3,7 @@
 import pytest
 
 from tests.browser.lab import Notebook, running_lab, watched_page
+from tilekit.gpu import device
 
 pytestmark = pytest.mark.browser
 
@@ -28,6 +29,8 @@ def test_an_explorer_stays_live_when_one_cell_is_run_saved_and_reloaded(browser,
         with shown.redrawing():
             shown.type("length", "500")
         assert "4 elements" in shown.node.inner_text()
+        origin = f"{device.name()}, agrees with the model" if device.available() else "NumPy model"
+        assert shown.text("badge") == origin
         page.screenshot(path=tmp_path / "reloaded.png")
 
         count = notebook.call("() => jupyterapp.shell.currentWidget.content.widgets.length")

@@ -50,14 +50,15 @@ def keep_ptx(file):
     frontend.compile_cpp = keeping
 
 
-def executed(path, ptx=None):
-    """The notebook after a run on the model, in an empty folder. An error in a cell raises."""
+def executed(path, ptx=None, on_gpu=False):
+    """The notebook after a run in an empty folder. An error in a cell raises."""
     notebook = nbformat.read(path, 4)
     keep = f"import runpy; runpy.run_path({__file__!r})['keep_ptx']({str(ptx)!r})"
     start = (
         [f"--IPKernelApp.code_to_run={keep}"] if ptx and "%%cuda" in path.read_text("utf-8") else []
     )
-    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, TILEKIT_NO_GPU="1"):
+    settings = {} if on_gpu else {"TILEKIT_NO_GPU": "1"}
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, settings):
         options = {"store_widget_state": False, "record_timing": False, "coalesce_streams": True}
         client = NotebookClient(
             notebook, timeout=300, kernel_name="python3", extra_arguments=start, **options

@@ -1,13 +1,16 @@
-"""Every notebook runs with no GPU, and is stored so that it reads well on GitHub."""
+"""Every notebook runs with and without a GPU, and is stored so that it reads well on GitHub."""
 
 import json
+import re
 
 import nbformat
 import pytest
 
 from tests.notebooks.refresh import LIVE_TYPES, executed, notebooks, ptx_file
+from tilekit.gpu import device
 
 MAX_BYTES = 1_000_000
+MODEL_ONLY = ("06", "07", "12")
 every_notebook = pytest.mark.parametrize("path", notebooks(), ids=lambda path: path.stem)
 
 
@@ -29,6 +32,16 @@ def test_runs_and_gives_each_live_output_a_still_picture(path, tmp_path):
     live = [o.data for o in results if any(kind in o.get("data", ()) for kind in LIVE_TYPES)]
     assert live
     assert all("image/png" in data for data in live)
+
+
+@pytest.mark.gpu
+@every_notebook
+def test_runs_on_the_gpu_which_agrees_with_the_model(path):
+    results = outputs(executed(path, on_gpu=True))
+    assert [output.text for output in results if output.get("name") == "stderr"] == []
+    text = "\n".join(o.get("text") or o.get("data", {}).get("text/plain", "") for o in results)
+    assert not re.findall(r".*(?:DIFFERS|the GPU failed|no GPU|Recorded on).*", text)
+    assert device.name() in text or path.name.startswith(MODEL_ONLY)
 
 
 @every_notebook
