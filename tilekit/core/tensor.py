@@ -59,6 +59,12 @@ class AddressMap:
     def shape(self) -> tuple[int, ...]:
         return tuple(math.prod(extent for extent, _ in leaves) for leaves in self.axes)
 
+    @property
+    def swizzle_bits(self) -> int:
+        """The mask of the bits that the swizzle reads or may flip."""
+        read, shift = self.swizzle_mask, self.swizzle_shift
+        return read | (read >> shift if shift >= 0 else read << -shift)
+
     def __call__(self, coord: Sequence[np.ndarray | int]) -> np.ndarray:
         total = np.asarray(self.swizzle_offset_elems, np.int64)
         for column, leaves in zip(coord, self.axes, strict=True):
@@ -79,7 +85,7 @@ class AddressMap:
         for extent, (*inner, (_, stride)) in zip(extents, self.axes, strict=True):
             reached += [*inner, (ceil_div(extent, math.prod(n for n, _ in inner)), stride)]
         low, high = (end + self.swizzle_offset_elems for end in offset_range(reached))
-        period = 1 << (self.swizzle_mask << max(-self.swizzle_shift, 0)).bit_length()
+        period = 1 << self.swizzle_bits.bit_length()
         low, high = low // period * period, (high // period + 1) * period
         return low + self.offset_elems, high + self.offset_elems
 

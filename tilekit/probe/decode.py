@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tilekit.core.accesses import Accesses, Outcome
-from tilekit.core.region import inside, whole
+from tilekit.core.region import inside, ranges, whole
 from tilekit.hardware.architectures import WARP_SIZE
 from tilekit.ops.spec import MAX_ACCESSES
 from tilekit.probe import events
@@ -240,8 +240,8 @@ def _expand(counts: np.ndarray) -> tuple[np.ndarray | slice, np.ndarray]:
     """For each element: the access that it belongs to, and its place in that access."""
     if (counts == 1).all():
         return slice(None), np.zeros(len(counts), np.int32)
-    access = np.repeat(np.arange(len(counts)), counts)
-    return access, (np.arange(len(access)) - (np.cumsum(counts) - counts)[access]).astype(np.int32)
+    access, place = ranges(np.zeros_like(counts), counts)
+    return access, place.astype(np.int32)
 
 
 def _outcomes(

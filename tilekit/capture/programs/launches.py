@@ -145,7 +145,6 @@ class Launcher:
                 allocation.written[:] = True
             return "", 0
         self._refuse_private(launch)
-        launch.buffers = [Buffer(b.data.copy(), 0) for b in launch.buffers]  # the trace keeps them
         self._name_arrays(launch, function, found, is_chosen)
         usage = Usage(launch, {window: each.written for window, each in reached.items()})
         trace, ending, after = self._probe(launch, usage, is_chosen)

@@ -161,13 +161,10 @@ def _keeps_runs(addresses: AddressMap, axis: int, width: int, reach: tuple[int, 
     """Whether `width` coordinates along `axis`, from a multiple of it, are an aligned vector."""
     (extent, stride), *slower = addresses.axes[axis]
     across = [leaves for k, leaves in enumerate(addresses.axes) if k != axis and reach[k] > 1]
-    swizzled_bits = addresses.swizzle_mask | addresses.swizzle_mask >> max(
-        addresses.swizzle_shift, 0
-    )
     multiples = [
         addresses.offset_elems,
         addresses.swizzle_offset_elems,
-        swizzled_bits,
+        addresses.swizzle_bits,
         extent if slower else 0,
         *(pitch for leaves in (slower, *across) for _, pitch in leaves),
     ]

@@ -103,7 +103,7 @@ def run(spec: TmaCopy, src: device.Array, out: device.Array = None) -> device.Ar
     if out is not None and math.prod(m.steps) > 1:
         result[...] = bits_of(out)
     launch(dataclasses.replace(spec, m=m), source, target, real=instruction.available())
-    return deliver(cupy.ascontiguousarray(result).view(src.dtype), out)
+    return cupy.ascontiguousarray(result).view(src.dtype) if out is None else deliver(result, out)
 
 
 def launch(

@@ -77,8 +77,7 @@ def _alignment_periods(spec: CopySpec, axis: int) -> Iterator[int]:
     elements = spec.tiled_copy.vector_elems
     for side in (spec.src_map, spec.dst_map) if elements > 1 else ():
         *inner, (_, stride) = side.axes[axis]
-        read, shift = side.swizzle_mask, side.swizzle_shift
-        touched = read | (read >> shift if shift >= 0 else read << -shift)
+        touched = side.swizzle_bits
         modulus = max(elements, 1 << touched.bit_length()) if touched % elements else elements
         yield math.prod(extent for extent, _ in inner) * modulus // math.gcd(modulus, stride)
 
