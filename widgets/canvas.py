@@ -41,6 +41,7 @@ class Canvas(anywidget.AnyWidget):
     data = traitlets.Dict().tag(sync=True)
     error = traitlets.Unicode().tag(sync=True)
     notice = traitlets.Unicode().tag(sync=True)
+    message = traitlets.Unicode().tag(sync=True)
 
     scene: Scene
 

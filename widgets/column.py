@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import SimpleNamespace
 
 import ipywidgets as ui
@@ -78,10 +78,19 @@ class Column:
         for item in self.items:
             item.mirror(subject, values)
 
-    def in_labels(self, error: str) -> str:
-        """An error with the controls' labels for such names as `mnk[0]`. Plain words stay."""
+    def in_labels(self, error: str, valid: Mapping[str, object]) -> str:
+        """An error with the controls' labels for such names as `mnk[0]`. Plain words stay.
+
+        If one control alone has left its `valid` value, the error is made to name it.
+        """
         labels = {c.argument: c.label for c in (*self.controls.values(), *self.applying())}
-        return _ARGUMENT.sub(lambda found: labels.get(found[0], found[0]), error)
+        error = _ARGUMENT.sub(lambda found: labels.get(found[0], found[0]), error)
+        moved = [c for c in self.applying() if c.value != valid[c.name] and not c.loads]
+        if len(moved) != 1 or moved[0].wide:
+            return error
+        label = moved[0].label
+        error = re.sub(rf"^{re.escape(moved[0].argument)}(?!\w)", label, error)
+        return error if label in error else f"{label}: {error}"
 
     def refresh(self) -> None:
         """Hide the items that do not apply, and those in a folded section."""

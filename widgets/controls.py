@@ -17,6 +17,7 @@ from tilekit.views import Picture
 from tilekit.views.panels.coverage import COLOR_MODES
 
 MAX_TYPED = 2**53  # what a browser's numbers hold exactly
+_BOX_DIGITS = 5  # that fit beside a slider
 When = Callable[[SimpleNamespace], object]  # of the controls' values
 _NONE = object()  # the option None, which a Dropdown would take for no choice at all
 _TOOLTIP = "tooltip" if hasattr(ui.DOMWidget, "tooltip") else "description_tooltip"  # ipywidgets 7
@@ -79,7 +80,7 @@ class Readout(ColumnItem):
 
 
 class Action(ColumnItem):
-    """A button. What `callback()` returns, a sentence or a picture, shows under the picture."""
+    """A button. `callback()` returns a sentence to show above the picture, or a further picture."""
 
     def __init__(
         self,
@@ -217,6 +218,7 @@ class Slider(Control):
         slider.value = min(max(low + round((value - low) / self.step) * self.step, low), high)
         slider.min, slider.max, slider.step = low, high, self.step
         self._following = False
+        set_class(self.input, "tk-long", len(str(value)) > _BOX_DIGITS)
 
     def checked(self, value: object) -> int:
         return integer(self.name, value, -MAX_TYPED, MAX_TYPED)

@@ -40,10 +40,8 @@ EXTENTS = {1: ("length",)} | {rank: _AXES[-rank:] for rank in range(2, len(_AXES
 
 _LINE = TiledCopy("256:1", "8:1", "float16", 128)
 _ROWS = TiledCopy("(32,4):(4,1)", "(1,8):(8,1)", "float16", 128)
-# What an axis starts with when the rank changes.
-_FIRST_EXTENTS = dict(
-    zip(("length", *_AXES), (4090, 2, 2, 3, 45, 60), strict=True)
-)  # at a new rank
+# What an axis starts with when the rank changes. Rows of 48 are aligned in every type.
+_FIRST_EXTENTS = dict(zip(("length", *_AXES), (4090, 2, 2, 3, 45, 48), strict=True))
 
 
 @explorer_of.register(Copy)

@@ -28,7 +28,17 @@ from tilekit.views.render.scene import View
 from . import still
 from .canvas import Canvas, error_text
 from .column import Column
-from .controls import Action, Choice, ColumnItem, Control, Player, Toggle, color_choice, set_class
+from .controls import (
+    Action,
+    Choice,
+    ColumnItem,
+    Control,
+    Player,
+    Text,
+    Toggle,
+    color_choice,
+    set_class,
+)
 from .settings import Settings, notice
 from .sharing import code_for, shareable
 
@@ -66,8 +76,7 @@ class Explorer(ui.Box):
         self.controls_by_name, self.buttons_by_name = self._column.controls, self._column.actions
         self._settings, self._moved = Settings(self.controls_by_name), set(options)
         self._bar = ui.FloatProgress(max=1, layout=shared).add_class("tk-hidden")
-        self._message = ui.Label(layout=shared).add_class("tk-message").add_class("tk-hidden")
-        parts = [*self._column.wide, self.canvas, self._bar, self._message]
+        parts = [*self._column.wide, self.canvas, self._bar]
         self._main = ui.VBox(parts, layout=shared).add_class("tk-main")
         frame = ui.HBox([self._column.widget, self._main], layout=shared).add_class("tk-frame")
         self.children = [frame]
@@ -163,7 +172,7 @@ class Explorer(ui.Box):
     @property
     def message(self) -> str:
         """The last button's message."""
-        return str(self._message.value)
+        return str(self.canvas.message)
 
     @property
     def result(self) -> Picture | None:
@@ -315,17 +324,18 @@ class Explorer(ui.Box):
         """Redraw after a move. Other controls give way to a choice if they must, and say so."""
         settings = [control for control in moved if not control.view and not control.loads]
         modes = [control for control in settings if isinstance(control, Choice | Toggle)]
+        causes = [c for c in settings if not isinstance(c, Text) and not c.is_derived]
         with self._without_callbacks(), self.canvas.hold_sync():
             self._write_through(moved)
-            asked, was_valid = self._settings.states(), not self.error
-            self._settings.undo(modes, self._moved)
+            asked, old_error = self._settings.states(), self.canvas.error
+            self._settings.undo(causes, self._moved)
             if settings:
                 self._name_preset(None)
             must_build = settings or (self.error and self._shown != vars(self.values))
             self._attempt(lambda: self.build(self.values) if must_build else self.subject)
-            if self.error and was_valid and modes:
+            if modes and self.canvas.error not in ("", old_error):
                 self._give_way()
-            self._settings.record(modes, {*self._moved, PRESET})
+            self._settings.record(causes, {*self._moved, PRESET})
             self.canvas.notice = notice(asked, (c for c in self._column.applying() if not c.loads))
 
     def _give_way(self) -> None:
@@ -345,7 +355,7 @@ class Explorer(ui.Box):
                 subject = make()
                 self._present(subject, self._drawn(subject), view)
             except Exception as error:
-                self.canvas.error = self._column.in_labels(error_text(error))
+                self.canvas.error = self._column.in_labels(error_text(error), self._shown)
         self._column.refresh()
 
     def _drawn(self, subject: object) -> Picture:
@@ -384,8 +394,7 @@ class Explorer(ui.Box):
             self._result = canvas = Canvas(layout=self._main.layout)
             canvas.show(result)
             self._main.children = (*self._main.children, canvas)
-        self._message.value = "" if result is None or isinstance(result, Picture) else str(result)
-        set_class(self._message, "tk-hidden", not self._message.value)
+        self.canvas.message = "" if result is None or isinstance(result, Picture) else str(result)
 
     def close(self) -> None:
         """Close the widgets inside too."""

@@ -160,7 +160,15 @@ def _mask_controls(spec: MaskedGemm) -> list[ColumnItem]:
             when=lambda v: v.mask_kind == "expression",
             follows=lambda v: v.mask_kind != "expression",
         ),
-        Slider("mask_size", "size", 16, 1, 128, when=lambda v: v.mask_kind in SIZED_MASKS),
+        Slider(
+            "mask_size",
+            "size",
+            16,
+            1,
+            128,
+            when=lambda v: v.mask_kind in SIZED_MASKS,
+            argument="width",
+        ),
         Text("fill", "fill", repr(spec.fill).removesuffix(".0"), placeholder="0"),
     ]
 

@@ -18,7 +18,14 @@ def mma_fields(mma: TiledMMA | None, when: When) -> list[Text]:
         if mma != TiledMMA(mma.atom, layout):
             permutation = ", ".join(map(str, mma.permutation))
     return [
-        Text("atoms", "atoms", atoms, when=when, help="Along M, N and K, or a layout"),
+        Text(
+            "atoms",
+            "atoms",
+            atoms,
+            when=when,
+            help="Along M, N and K, or a layout",
+            argument="atom_layout",
+        ),
         Text(
             "permutation",
             "permute",

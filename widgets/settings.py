@@ -6,17 +6,18 @@ import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from .controls import Control
+from .controls import Control, Slider
 
 State = dict[str, Any]  # of one control, as its `restore` takes it
+Record = dict[str, tuple[State, object]]  # by control: its state before, and the value left in it
 
 
 class Settings:
-    """Remembers what a change of mode did to other controls, so that changing back undoes it."""
+    """Remembers what a mode or a slider did to other controls, so that going back undoes it."""
 
     def __init__(self, controls: Mapping[str, Control]) -> None:
         self.controls = {name: c for name, c in controls.items() if not c.is_derived}
-        self._undo: dict[tuple[str, str], dict[str, tuple[State, object]]] = {}
+        self._undo: dict[tuple[str, str], Record] = {}
         self._latest: dict[str, State] = {}
 
     def states(self) -> dict[str, State]:
@@ -29,24 +30,47 @@ class Settings:
     def forget(self) -> None:
         self._undo, self._latest = {}, self.states()
 
-    def undo(self, modes: Iterable[Control], moved: Collection[str]) -> None:
-        """Bring back what was changed when these modes were left, unless it has moved since."""
-        for mode in modes:
-            for name, (state, left) in self._undo.pop((mode.name, repr(mode.value)), {}).items():
+    def undo(self, causes: Iterable[Control], moved: Collection[str]) -> None:
+        """Bring back what gave way to these controls, unless it has moved since."""
+        for cause in causes:
+            for name, (state, left) in self._undo.pop(_key(cause, cause.value), {}).items():
                 if name not in moved and self.controls[name].value == left:
                     self.controls[name].restore(state)
+                    if isinstance(cause, Slider):
+                        self._latest[name] = state
 
-    def record(self, modes: Iterable[Control], moved: Collection[str]) -> None:
+    def record(self, causes: Iterable[Control], moved: Collection[str]) -> None:
         """Note what the latest move did to the controls that the user left alone."""
         before, self._latest = self._latest, self.states()
         changes = {
-            name: (before[name], state["value"])
+            name: state["value"]
             for name, state in self._latest.items()
             if name not in moved and state["value"] != before[name]["value"]
         }
-        for mode in modes:
-            if before[mode.name]["value"] != mode.value:
-                self._undo[mode.name, repr(before[mode.name]["value"])] = changes
+        for cause in causes:
+            if (left := before[cause.name]["value"]) != cause.value or isinstance(cause, Slider):
+                self._undo[_key(cause, left)] = {}
+            for (name, _), record in self._undo.items():
+                if name == cause.name:
+                    _extend(record, before, changes)
+                elif not isinstance(cause, Slider):
+                    self._drop_followers(record)
+
+    def _drop_followers(self, record: Record) -> None:
+        """They describe the subject, and another mode has changed it."""
+        for name in [name for name in record if self.controls[name].follows]:
+            del record[name]
+
+
+def _key(cause: Control, value: object) -> tuple[str, str]:
+    """A mode restores when it is back at a value. A slider tries to at every move."""
+    return cause.name, "" if isinstance(cause, Slider) else repr(value)
+
+
+def _extend(record: Record, before: Mapping[str, State], changes: Mapping[str, object]) -> None:
+    for name, value in changes.items():
+        is_untouched = name in record and record[name][1] == before[name]["value"]
+        record[name] = record[name][0] if is_untouched else before[name], value
 
 
 def notice(asked: Mapping[str, State], controls: Iterable[Control]) -> str:

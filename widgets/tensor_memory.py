@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator
 from types import SimpleNamespace
 
@@ -82,8 +81,9 @@ class TensorMemoryExplorer(Explorer):
 
     def fallbacks(self, values: SimpleNamespace) -> Iterator[dict[str, object]]:
         other = "SM100_MMA_F16BF16_2x1SM_SS" if values.m == 256 else "SM100_MMA_F16BF16_SS"
-        mild = fewest_first(repeats=1, move="16x256b", m=128, n=256)
-        return itertools.chain(mild, fewest_first(family=other, repeats=1, move="16x256b", n=256))
+        yield from fewest_first(repeats=1, move="16x256b", m=128, n=256)
+        yield {"move": "32x32b"}
+        yield from fewest_first(family=other, repeats=1, move="16x256b", n=256)
 
 
 def _applies(axis: str) -> When:

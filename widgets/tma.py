@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
-from tilekit import Im2colMap, Layout, TensorMap, TmaBox, TmaCopy, TmaMulticast, TmaTile
+from tilekit import Im2colMap, TensorMap, TmaBox, TmaCopy, TmaMulticast, TmaTile
 from tilekit.core.checks import round_up
 from tilekit.hardware.tma import facts
 from tilekit.ops.spec import Spec
@@ -59,7 +59,7 @@ class TmaExplorer(Explorer):
             ),
             *ui.tensor_controls(m),
             *ui.box_controls(m),
-            *ui.tile_controls(subject),
+            *ui.tile_controls(subject, m),
             Heading("View"),
             Choice("color", "colour by", AUTOMATIC, [AUTOMATIC, *colors], view=True),
             Slider("block", "shared of", block, 0, blocks - 1, view=True, when=on_copy),
@@ -70,21 +70,15 @@ class TmaExplorer(Explorer):
         colors = COPY_COLORS if v.view == ui.COPY else COLORS
         self.adjust("color", options=[AUTOMATIC, *colors])
         if v.view == ui.TILE:
-            if (
-                isinstance(m := getattr(self.subject, "m", self.subject), TensorMap)
-                and ui.view_of(self.subject) != ui.TILE
-            ):
-                self.suit(**_as_tile(m))
-                v = self.values
             at = optional_ints(v.at, "tile number")
             return TmaTile(v.layout, parse_ints(v.tile, "tile"), v.dtype, v.swizzle, at)
         m, coords = self._map(v), _numbered(v, "coord", v.rank)
         if v.view == ui.COPY:
             axis = min(v.axis, v.rank - 1)
-            spec = TmaCopy(m, _rows(v, m.dims[axis]), v.strategy, 1 if v.split == ui.EVEN else axis)
-            self.adjust("block", high=spec.num_blocks - 1)
             if v.split != ui.EVEN:
                 self.adjust("axis", value=axis)
+            spec = TmaCopy(m, _rows(v, m.dims[axis]), v.strategy, 1 if v.split == ui.EVEN else axis)
+            self.adjust("block", high=spec.num_blocks - 1)
             for block, rows in enumerate(
                 spec.rows[:-1] if spec.rows and v.split == ui.SLIDERS else ()
             ):
@@ -104,6 +98,8 @@ class TmaExplorer(Explorer):
         yield from fewest_first(
             coord0=0, steps="", logical="", packed=True, swizzle=0, nan_fill=False
         )
+        if v.rank == 1:
+            yield {"split": ui.EVEN}
         if v.view != ui.view_of(self.subject):
             example = next(p for p in PRESETS.values() if ui.view_of(p) == v.view)
             controls = (c for c in self.controls(example) if isinstance(c, Control))
@@ -132,12 +128,6 @@ class TmaExplorer(Explorer):
             return TensorMap(**tensor, box=_numbered(v, "box", v.rank), **kept)
         lower, upper = (_numbered(v, side, v.rank - 2) for side in ("lower", "upper"))
         return Im2colMap(**tensor, lower=lower, upper=upper, channels=v.channels, pixels=v.pixels)
-
-
-def _as_tile(m: TensorMap) -> dict[str, object]:
-    """A map as the layout and the tile from which CuTe would make it."""
-    strides = (1, *(stride // m.itemsize for stride in m.strides))
-    return {"layout": str(Layout(m.dims, strides)), "tile": m.box, "at": ""}
 
 
 def _numbered(v: SimpleNamespace, prefix: str, count: int) -> tuple[int, ...]:

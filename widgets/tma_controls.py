@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from types import SimpleNamespace
+from typing import Any
 
-from tilekit import Im2colMap, TensorMap, TmaBox, TmaCopy, TmaMulticast, TmaTile
+from tilekit import Im2colMap, Layout, TensorMap, TmaBox, TmaCopy, TmaMulticast, TmaTile
 from tilekit.hardware.tma import facts
 from tilekit.hardware.tma.maps import AnyMap
 from tilekit.hardware.tma.request import OPS
@@ -34,6 +35,10 @@ def shown(*views: str, rank_above: int = 0) -> When:
     return lambda v: v.view in views and v.rank > rank_above
 
 
+def _of_tile(v: SimpleNamespace) -> bool:
+    return bool(v.view == TILE)
+
+
 def _at(values: Sequence[int] | None, index: int, default: int) -> int:
     return int(values[index]) if values and index < len(values) else default
 
@@ -44,7 +49,7 @@ def tensor_controls(m: AnyMap) -> list[ColumnItem]:
     pitch_bytes = _at(m.strides, 0, m.stored_extent * m.itemsize)
 
     def packed(v: SimpleNamespace) -> bool:
-        return bool(v.packed) and v.view != TILE
+        return bool(v.packed) or _of_tile(v)
 
     def strided(rank_above: int) -> When:
         return lambda v: shown(*views, rank_above=rank_above)(v) and not v.packed
@@ -52,14 +57,33 @@ def tensor_controls(m: AnyMap) -> list[ColumnItem]:
     return [
         Heading("Tensor"),
         Choice("dtype", "type", m.dtype, list(facts.ELEMENT_TYPES)),
-        Choice("rank", "rank", m.rank, [d + 1 for d in DIMENSIONS], when=shown(*views)),
+        Choice(
+            "rank",
+            "rank",
+            m.rank,
+            [d + 1 for d in DIMENSIONS],
+            when=shown(*views),
+            follows=_of_tile,
+        ),
         *(
             Slider(
-                f"dim{d}", f"dims[{d}]", _at(m.dims, d, 3), 1, 128, when=shown(*views, rank_above=d)
+                f"dim{d}",
+                f"dims[{d}]",
+                _at(m.dims, d, 3),
+                1,
+                128,
+                when=shown(*views, rank_above=d),
+                follows=_of_tile,
             )
             for d in DIMENSIONS
         ),
-        Toggle("packed", "smallest legal pitch", is_packed, when=shown(*views, rank_above=1)),
+        Toggle(
+            "packed",
+            "smallest legal pitch",
+            is_packed,
+            when=shown(*views, rank_above=1),
+            follows=_of_tile,
+        ),
         Slider(
             "pitch",
             "pitch, bytes",
@@ -71,7 +95,15 @@ def tensor_controls(m: AnyMap) -> list[ColumnItem]:
             follows=packed,
             argument="strides[0]",
         ),
-        Text("strides", "strides[1:]", spell_ints(m.strides[1:]), 1, "packed", when=strided(2)),
+        Text(
+            "strides",
+            "strides[1:]",
+            spell_ints(m.strides[1:]),
+            1,
+            "packed",
+            when=strided(2),
+            follows=_of_tile,
+        ),
     ]
 
 
@@ -82,9 +114,17 @@ def box_controls(m: AnyMap) -> list[ColumnItem]:
     swizzles = {f"{span} bytes" if span else "none": span for span in facts.SWIZZLES}
     return [
         Heading("Box"),
-        Slider("box0", "box[0]", box[0], 4, 128, 4, when=shown(*tiled)),
+        Slider("box0", "box[0]", box[0], 4, 128, 4, when=shown(*tiled), follows=_of_tile),
         *(
-            Slider(f"box{d}", f"box[{d}]", _at(box, d, 1), 1, 64, when=shown(*tiled, rank_above=d))
+            Slider(
+                f"box{d}",
+                f"box[{d}]",
+                _at(box, d, 1),
+                1,
+                64,
+                when=shown(*tiled, rank_above=d),
+                follows=_of_tile,
+            )
             for d in DIMENSIONS[1:]
         ),
         *_im2col_controls(m if isinstance(m, Im2colMap) else IMAGES),
@@ -245,12 +285,16 @@ def _tile_axes(subject: object) -> Iterable[tuple[int, int]]:
     return [(extent, 8) for extent in tile]
 
 
-def tile_controls(subject: object) -> list[ColumnItem]:
+def tile_controls(subject: object, m: AnyMap) -> list[ColumnItem]:
+    """Of another subject: the layout and the tile from which CuTe would make its map."""
     spec, when = subject if isinstance(subject, TmaTile) else HEADS, shown(TILE)
-    at = spell_ints(spec.at) if any(spec.at or ()) else ""
+    layout, tile, at = spec.layout, spec.tile, spec.at if any(spec.at or ()) else None
+    if spec is not subject and isinstance(m, TensorMap):
+        layout, tile = Layout(m.dims, (1, *(s // m.itemsize for s in m.strides))), m.box
+    options: dict[str, Any] = {"when": when, "follows": shown(BOX, COPY, MULTICAST)}
     return [
-        Text("layout", "global layout", str(spec.layout), wide=True, when=when),
-        Text("tile", "tile", spell_ints(spec.tile), when=when),
+        Text("layout", "global layout", str(layout), wide=True, **options),
+        Text("tile", "tile", spell_ints(tile), **options),
         *tile_sliders("tile", "01", _tile_axes, 256, when=when),
-        Text("at", "tile number", at, placeholder="all 0", when=when),
+        Text("at", "tile number", spell_ints(at), placeholder="all 0", **options),
     ]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
 
 from tilekit.core.dtypes import ITEMSIZES
@@ -19,7 +20,7 @@ from .frame import Explorer, explorer_of
 
 _UNSET = (None, "", VIEWS[0])
 _MAIN = {"the main one": None}
-_FRESH = {"sizes": "", "shape": "", "item": None, "dtype": None, "write": None, "read": None}
+_FRESH = {"sizes": "", "shape": "", "dtype": None, "write": None, "read": None}
 _TYPED_CHARS = 12  # the most that typing changes between two redraws
 _INVITATION = (
     "Paste a CuTe print, a CUDA kernel, C++ or DSL source, a compiler error, a TMA descriptor dump"
@@ -64,6 +65,8 @@ class Workbench(Explorer):
 
     explanation: Explanation | None = None
     _explained: tuple[str, Assumptions] | None = None
+    _text = ""  # the latest, readable or not
+    _left: Mapping[str, Mapping[str, object]] = {}  # earlier texts, and their settings
 
     def presets(self) -> dict[str, str]:
         return dict(_EXAMPLES)
@@ -86,12 +89,14 @@ class Workbench(Explorer):
         ]
 
     def build(self, values: SimpleNamespace) -> str:
-        """What was assumed of one paste is not assumed of the next."""
-        if not _is_edit(self.subject, values.text):
-            self.suit(**_FRESH)
+        """What was assumed of one paste is not assumed of the next, but comes back with it."""
+        if not _is_edit(self._text, values.text, re.findall(r"(\w+) *=", values.sizes)):
+            self._left = {**self._left, self._text: {n: getattr(values, n) for n in _FRESH}}
+            self.suit(**self._left.get(values.text, _FRESH), item=None)
         return str(values.text)
 
     def draw(self, subject: str, values: SimpleNamespace) -> Picture:
+        self._text = subject
         sizes = read_sizes(values.sizes)
         if values.dtype:
             sizes["dtype"] = values.dtype
@@ -136,11 +141,15 @@ class Workbench(Explorer):
         return any(hasattr(section.value, "partition") for section in sections)
 
 
-def _is_edit(old: str, new: str) -> bool:
-    """Whether the texts differ only by a few characters in one place."""
+def _is_edit(old: str, new: str, names: Iterable[str]) -> bool:
+    """Whether `new` keeps most of `old`, and its new part gives none of the names a value."""
     head = _shared_start(old, new)
     tail = _shared_start(old[head:][::-1], new[head:][::-1])
-    return max(len(old), len(new)) - head - tail <= _TYPED_CHARS
+    added = new[head : len(new) - tail]
+    if any(re.search(rf"\b{name}\s*=(?!=)|#\s*define\s+{name}\b", added) for name in names):
+        return False
+    shorter, longer = sorted((len(old), len(new)))
+    return longer - head - tail <= _TYPED_CHARS or 2 * (head + tail) > shorter
 
 
 def _shared_start(one: str, other: str) -> int:

@@ -46,6 +46,19 @@ def test_the_verdict_an_answer_and_an_error_are_in_view(lab):
     assert notebook.errors == []
 
 
+def test_a_buttons_message_and_a_clicks_answer_are_both_in_view(lab):
+    notebook = lab.open([EXPLORERS["banks"]], **SMALL)
+    shown = notebook.explorer()
+    with shown.redrawing():
+        shown.node.get_by_role("button", name="Use the best layout").click()
+    scroll_to_top(shown)
+    shown.click("read", 0.2, 0.05)
+    notebook.page.screenshot(path=SCREENSHOTS / "small-message.png")
+    assert shown.text("message").startswith("The best of")
+    assert shown.in_view("message")
+    assert shown.in_view("selection")
+
+
 def test_a_wrong_element_and_its_sources_share_the_screen(lab):
     notebook = lab.open([f"import sys; sys.path.append({str(ROOT)!r})", MISREAD], **SMALL)
     shown = notebook.explorer()
@@ -91,3 +104,6 @@ def test_a_figure_does_not_jump_and_an_explorer_outlasts_its_kernel_as_a_picture
     notebook.run_all()
     notebook.explorer().type("length", 16)
     assert not still.is_visible()
+    notebook.call("() => jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    still.wait_for()
+    assert page.locator(".jupyter-widgets:visible").count() == 0

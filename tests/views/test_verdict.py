@@ -33,10 +33,21 @@ def seen(subject, **options):
         (4088, "Exact: 4088 elements, each copied once; thread 255 is masked in step 1."),
         (4096, "Exact: 4096 elements, each copied once."),
         (4000, "Exact: 4000 elements, each copied once; threads 244 to 255 are masked in step 1."),
+        (
+            300,
+            "Exact: 300 elements, each copied once; threads 37 to 255 are masked in step 0,"
+            " and more after that.",
+        ),
+        (8184, "Exact: 8184 elements, each copied once; thread 255 is masked in block 1, step 1."),
     ],
 )
 def test_a_clean_copy_says_who_is_masked(length, text):
     assert seen(line(length)).verdict == ("clean", text)
+
+
+def test_a_picture_with_no_finding_leads_with_its_first_fact():
+    drawn = scene(tk.explain("zipped_divide((8,12):(1,8), (4,3))"), {})
+    assert drawn.verdict.text.startswith("It maps the 96")
 
 
 def test_a_fault_on_both_sides_is_shown_once_and_leads():

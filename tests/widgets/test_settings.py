@@ -9,8 +9,8 @@ from tests.browser.explorers import EXPLORERS, opened
 from tests.ops.gemm.cases import first_example
 from tests.views.examples import ROWS, line
 from tilekit_widgets import explore
-from tilekit_widgets.controls import Choice, Control, Slider, Toggle
-from tilekit_widgets.tma_presets import SMALL, SQUARE
+from tilekit_widgets.controls import Choice, Control, Slider, Text, Toggle
+from tilekit_widgets.tma_presets import HEADS, SMALL, SQUARE
 
 every_explorer = pytest.mark.parametrize("name", [name for name in EXPLORERS if name != "probe"])
 WGMMA = "SM90_64x32x16_F32F16F16_SS"
@@ -70,6 +70,43 @@ def test_a_choice_says_what_else_it_changed_and_going_back_undoes_it(name):
 
 @pytest.mark.slow
 @every_explorer
+def test_a_tour_of_a_choice_ends_where_it_began(name):
+    explorer = opened(name)
+    for _ in starts(explorer):
+        # A unit reads the same numbers anew, so a tour of the units moves the tile.
+        for control in (c for c in settings(explorer, Choice) if c.name != "unit"):
+            before, subject = shown(explorer), explorer.build(explorer.values)
+            for value in [*other_values(control), control.value]:
+                explorer.set(**{control.name: value})
+            assert (explorer.error, shown(explorer)) == (None, before), control.name
+            assert explorer.subject == subject, control.name
+
+
+@pytest.mark.slow
+@every_explorer
+def test_a_slider_that_is_dragged_away_and_back_changes_nothing(name):
+    explorer = opened(name)
+    for _ in starts(explorer):
+        for slider in (s for s in settings(explorer, Slider) if not s.is_derived):
+            before = shown(explorer)
+            for value in (slider.low, slider.high, slider.value):
+                explorer.set(**{slider.name: value})
+            assert (explorer.error, shown(explorer)) == (None, before), slider.name
+
+
+@pytest.mark.slow
+@every_explorer
+def test_an_error_names_the_control_that_was_typed_in(name):
+    explorer = opened(name)
+    for subject in starts(explorer):
+        for control in (c for c in settings(explorer, Text, Slider) if not c.wide):
+            explorer.set(**{control.name: -1})
+            assert control.is_derived or control.label in (explorer.error or control.label)
+            explorer.load(subject)
+
+
+@pytest.mark.slow
+@every_explorer
 def test_a_slider_shows_what_is_used_or_is_refused_by_its_label(name):
     explorer = opened(name)
     labels = {control.label for control in explorer.controls_by_name.values()}
@@ -106,6 +143,12 @@ def test_a_change_of_rank_keeps_the_type_the_predicate_and_the_threads(rank):
     assert (spec.copy.num_threads, spec.copy.num_values, spec.num_steps) == (64, 4, 2)
 
 
+def test_a_change_of_rank_brings_no_fault_of_its_own():
+    explorer = opened("copy")
+    explorer.set(rank=2)
+    assert not explorer.picture.findings.errors
+
+
 def test_a_tile_keeps_its_padding_and_its_pattern_through_each_mode():
     explorer = explore(tk.SharedTile("(64,64):(64,1)", "float16", "rows.128", "ldmatrix.x4"))
     explorer.set(padding=8)
@@ -140,6 +183,25 @@ def test_another_tma_view_keeps_the_map(view):
     assert (kept.dtype, kept.dims, kept.strides, kept.box) == (m.dtype, m.dims, m.strides, m.box)
 
 
+def test_a_typed_cute_tile_becomes_the_map_of_the_next_view_and_comes_back():
+    explorer = opened("tma")
+    explorer.set(view="CuTe tile")
+    explorer.set(layout="(256,128):(1,256)", tile="32, 16")
+    tile = explorer.subject
+    explorer.set(view="one box")
+    assert (explorer.subject.m.dims, explorer.subject.m.box) == ((256, 128), (32, 16))
+    explorer.set(view="CuTe tile")
+    assert explorer.subject == tile
+
+
+def test_a_tile_of_two_boxes_outlasts_another_view():
+    explorer = explore(HEADS)
+    explorer.set(view="one box")
+    explorer.set(coord0=8)
+    explorer.set(view="CuTe tile")
+    assert explorer.subject == HEADS
+
+
 def test_a_tma_view_that_cannot_keep_the_map_gives_it_back():
     explorer = explore(tk.TmaBox(SMALL, (12, 8)))
     explorer.set(view="im2col")
@@ -158,6 +220,18 @@ def test_a_wgmma_atom_clears_what_stands_in_its_way_and_says_so():
     assert explorer.notice == ""
 
 
+def test_a_choice_adapts_others_while_an_error_shows_but_not_to_hide_that_error():
+    explorer = explore(first_example())
+    explorer.set(tile="64, x")
+    explorer.set(predicated=False)
+    assert explorer.values.tile == "64, x"
+    explorer.load(first_example())
+    explorer.set(atoms="4, 1, 1")
+    assert explorer.error
+    explorer.set(atom=WGMMA)
+    assert (explorer.error, explorer.subject.mma.atom) == (None, WGMMA)
+
+
 def test_what_is_set_together_with_a_choice_does_not_give_way():
     explorer = explore(first_example())
     explorer.set(atom=WGMMA, tile="16, 16, 16")
@@ -173,6 +247,33 @@ def test_sizes_outlast_an_edit_but_not_the_next_paste():
     explorer.set(text="constexpr int kRows = 64;\nusing L = Layout<Shape<Int<kRows>, _16>>;")
     assert explorer.explanation.section(None).value.shape == (64, 16)
     assert "values from kRows=32 to blank" in explorer.notice
+
+
+def test_values_outlast_a_deleted_line_and_come_back_with_their_text():
+    lines = [
+        "__global__ void k(float* y, const float* x) {",
+        "  __shared__ float t[kRows][33];",
+        "  t[threadIdx.y][threadIdx.x] = x[threadIdx.y * 32 + threadIdx.x];",
+        "  __syncthreads();",
+        "  y[threadIdx.y * 32 + threadIdx.x] = t[threadIdx.x][threadIdx.y];",
+        "}",
+    ]
+    explorer, sizes = explore("\n".join(lines)), "kRows=32, block=(32,32)"
+    explorer.set(sizes=sizes)
+    racy = "\n".join(lines[:3] + lines[4:])
+    explorer.set(text=racy)
+    assert explorer.values.sizes == sizes
+    explorer.set(text="nothing that can be read")
+    assert explorer.values.sizes == ""
+    explorer.set(text=racy)
+    assert (explorer.error, explorer.values.sizes) == (None, sizes)
+
+
+def test_a_unit_does_not_bring_back_an_offset_that_another_mode_has_outdated():
+    explorer = opened("accumulator")
+    for move in ({"unit": "bytes"}, {"unit": "tiles"}, {"intended": "the same"}, {"unit": "bytes"}):
+        explorer.set(**move)
+    assert (explorer.subject.offset, explorer.subject.corner) == (4128, (16, 8))
 
 
 def test_the_intended_tile_stays_when_the_offset_is_counted_in_bytes():

@@ -38,7 +38,8 @@ def verdict(picture: Picture) -> Verdict | None:
         return Verdict("unchecked", f"Not everything was checked. {_first_sentence(gaps[0])}")
     if picture.summary:
         return Verdict("clean", picture.summary)
-    return Verdict("info", _first_sentence(findings[0].message)) if findings else None
+    facts = [*(finding.message for finding in findings), *(picture.notes if picture.panels else ())]
+    return Verdict("info", _first_sentence(facts[0])) if facts else None
 
 
 def distinct(findings: Sequence[Finding]) -> Findings:

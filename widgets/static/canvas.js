@@ -77,6 +77,10 @@ function render({ model, el }) {
   const asking = setInterval(() => askForPlotly(model), 1000);
   let stop = () => {};
   let isRemoved = false;
+  // Jupyter marks the widgets of a kernel that restarts, but not those of one that is shut down.
+  const shutDown = model.widget_manager?.kernel?.disposed;
+  const disconnect = () => el.closest(".tk-explorer")?.classList.add("jupyter-widgets-disconnected");
+  shutDown?.connect(disconnect);
   el.classList.add("tk-canvas");
   el.append(waiting);
   askForPlotly(model);
@@ -101,6 +105,7 @@ function render({ model, el }) {
         share.refresh();
       },
       "change:notice": () => viewer.parts.notice.replaceChildren(...[model.get("notice")].filter(Boolean)),
+      "change:message": () => viewer.parts.message.replaceChildren(...[model.get("message")].filter(Boolean)),
       "msg:custom": (message, buffers) => {
         if (message?.view === id) (message.type === "share" ? share : viewer).receive(message, buffers);
       },
@@ -117,6 +122,7 @@ function render({ model, el }) {
 
   return () => {
     isRemoved = true;
+    shutDown?.disconnect(disconnect);
     clearInterval(asking);
     stop();
   };

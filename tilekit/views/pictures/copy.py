@@ -7,7 +7,6 @@ import math
 import numpy as np
 
 from tilekit.core.checks import choice
-from tilekit.core.region import inside, mesh, whole
 from tilekit.core.trace import Trace
 from tilekit.core.words import by, counted
 from tilekit.ops.copy import Copy
@@ -15,7 +14,6 @@ from tilekit.views import Picture, trace_picture
 from tilekit.views.dispatch import draw
 
 SIDES = ("dst", "src", "both")
-_NAMED_STEPS = 1 << 22
 
 
 @draw.register(Copy)
@@ -45,21 +43,17 @@ def _summary(trace: Trace[Copy]) -> str:
     if trace.findings.errors or trace.unchecked:
         return ""
     text = f"Exact: {counted(math.prod(spec.shape), 'element')}, each copied once"
-    masked = np.zeros(spec.tiled_copy.num_threads, bool)
     for batch in spec.model(None).telling() if spec.reach != spec.shape else ():
-        masked |= (~batch.passed & ~batch.in_tensor).any(axis=(0, 2, 3))
-    if not (threads := np.flatnonzero(masked)).size:
-        return f"{text}."
-    verb = "is" if len(threads) == 1 else "are"
-    when = f" in {_named(_edge_steps(spec), 'step')}" if 1 < spec.num_steps <= _NAMED_STEPS else ""
-    return f"{text}; {_named(threads, 'thread')} {verb} masked{when}."
-
-
-def _edge_steps(spec: Copy) -> np.ndarray:
-    """The steps in which the last block reaches past the tensor."""
-    axes = zip(spec.shape, spec.grid, spec.block_tile, spec.footprint, strict=True)
-    fitting = [(extent - (blocks - 1) * tile) // foot for extent, blocks, tile, foot in axes]
-    return np.flatnonzero(~inside(mesh(whole(spec.steps)), whole(fitting)).ravel("F"))
+        masked = (~batch.passed & ~batch.in_tensor).sum(axis=(2, 3))
+        for first in np.flatnonzero(masked.any(axis=1))[:1]:
+            threads = np.flatnonzero(masked[first])
+            text += f"; {_named(threads, 'thread')} {'is' if len(threads) == 1 else 'are'} masked"
+            when = [f"block {batch.block.flat[first]}"] * (spec.num_blocks > 1)
+            when += [f"step {batch.step.flat[first]}"] * (spec.num_steps > 1)
+            text += f" in {', '.join(when)}" * bool(when)
+            is_all = masked[first].sum() >= math.prod(spec.reach) - math.prod(spec.shape)
+            return f"{text}." if is_all else f"{text}, and more after that."
+    return f"{text}."
 
 
 def _named(numbers: np.ndarray, noun: str) -> str:

@@ -35,11 +35,11 @@ class Viewer {
   // `send` takes a message for the kernel, and is null in an HTML file.
   constructor(parent, plotly, send) {
     Object.assign(this, { plotly, send, tiles: new Map(), opened: new Map(), drawnKeys: {} });
-    const names = ["head", "facts", "verdict", "alert", "notice", "source", "panels", "legend", "selection", "words", "extras"];
+    const names = ["head", "facts", "verdict", "alert", "notice", "message", "source", "panels", "legend", "selection", "words", "extras"];
     this.parts = Object.fromEntries(names.map((name) => [name, element("div", `tk-${name}`)]));
-    const { head, facts, verdict, alert, notice, source, panels, legend, selection, words, extras } = this.parts;
+    const { head, facts, verdict, alert, notice, message, source, panels, legend, selection, words, extras } = this.parts;
     const body = element("div", "tk-body", source, element("div", "tk-figure", panels, legend));
-    this.node = element("div", "tk-viewer", head, facts, element("div", "tk-status", alert, verdict, notice), body, selection, words, extras);
+    this.node = element("div", "tk-viewer", head, facts, element("div", "tk-status", alert, verdict, notice, message), body, selection, words, extras);
     parent.append(this.node);
     this.resizes = new ResizeObserver(() => panels.clientWidth !== this.widthPx && this.redraw());
     this.resizes.observe(panels);
