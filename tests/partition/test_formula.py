@@ -195,3 +195,21 @@ def test_generated_code_takes_no_keyword_and_shadows_nothing(write):
 @pytest.mark.parametrize("name", ["copy", "tile", "tiled_copy"])
 def test_a_function_may_have_a_name_that_does_no_harm(name):
     assert f"void {name}(" in tk.to_cute(tk.Copy((8,)), name)
+
+
+@pytest.mark.parametrize(
+    ("row", "of_lane_0"),  # as g++ computes it
+    [
+        ("lane/4 + 8*((v-2) >= 0u)", [8, 8, 8, 8]),
+        ("lane/4 + 8*((threadIdx.x - 32) < 0)*(v/2)", [0, 0, 0, 0]),
+        ("lane/4 + 8*((v<<30)>>31)", [0, 0, -8, -8]),
+        ("lane/4 + 4*(1 and v&2)", [0, 0, 4, 4]),
+        ("lane/4 + (v - 2u < 2 ? 8 : 0)", [0, 0, 8, 8]),
+        ("lane/4 + 8*((int)(threadIdx.x - 32) < 0)*(v/2)", [0, 0, 8, 8]),
+        ("lane/4 + ((0x80800000000ull >> 8 * (v + 2)) & 8)", [0, 0, 8, 8]),
+    ],
+)
+def test_a_formula_in_c_has_cs_types(row, of_lane_0):
+    check = tk.check_formula(ATOM, f"int row = {row}; int col = 2*(lane%4) + v%2;", "C")
+    assert check.got[0, :, 0].tolist() == of_lane_0
+    assert check.ok == (of_lane_0 == [0, 0, 8, 8])

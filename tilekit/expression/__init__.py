@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from tilekit.core.errors import SpecError
 from tilekit.expression.bounds import Interval, bound_node
+from tilekit.expression.c_types import evaluate_in_c
 from tilekit.expression.cuda import device_function
 from tilekit.expression.languages import operator_of
 from tilekit.expression.parser import MAX_INTEGER, parse_tree
@@ -71,6 +72,11 @@ class Expression:
         if faults is not None and (faults != NO_FAULT).any():
             raise self._fault(np.broadcast_to(faults, shape), arrays)
         return np.broadcast_to(values, shape)
+
+    def evaluate_in_c(self, variables: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The value that wraps as C's does, given variables of C's types. The same is refused."""
+        self.evaluate(variables)
+        return evaluate_in_c(self._root, variables)
 
     def bits_needed(self, ranges: Ranges) -> int:
         """32 or 64: the integers that hold every intermediate result. Past 64 is a SpecError."""

@@ -5,9 +5,11 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from tilekit.core.errors import SpecError
+from tilekit.expression.c_types import literal_type, promoted
 from tilekit.expression.languages import (
     CONDITIONAL,
     LEVELS,
@@ -136,7 +138,7 @@ class _Parser:
                 raise self.fail(token, f"an exponent must be a number from 0 to {MAX_EXPONENT}.")
             return self.node("**", token, left, number=right.number)
         op = operator_of(token.text, 2, self.dialect)
-        if token.text in ("&&", "||"):
+        if op in ("and", "or") and (self.dialect == "c" or token.text != op):
             return self.node(op, token, self.truth(token, left), self.truth(token, right))
         if token.text in COMPARISONS and self.dialect == "python":
             return self.chain(self.node(token.text, token, left, right), right, level)
@@ -153,7 +155,8 @@ class _Parser:
     def operand(self) -> Expr:
         token = self.ahead
         if values := self.cast():
-            return self.converted(token, self.expression(UNARY), values)
+            node = self.converted(token, self.expression(UNARY), values)
+            return replace(node, c_type=promoted(values))
         if token.kind == "number":
             return self.number(self.tokens.pop())
         if token.kind == "name" and token.text not in _KEYWORDS:
@@ -165,7 +168,7 @@ class _Parser:
             inner = self.expression(CONDITIONAL)
             self.expect(")")
             return inner
-        inner = self.expression(NOT if token.text == "not" else UNARY)
+        inner = self.expression(NOT if (token.text, self.dialect) == ("not", "python") else UNARY)
         if token.text == "+":
             return inner
         if token.text == "~" and inner.boolean:
@@ -203,7 +206,7 @@ class _Parser:
             raise self.fail(token, str(error)) from None
         if value > MAX_INTEGER:
             raise self.fail(token, f"the largest integer is 2**63 - 1 = {MAX_INTEGER}.")
-        return self.node("number", token, number=value)
+        return Expr("number", token.position, number=value, c_type=literal_type(token.text, value))
 
     def name(self, token: _Token) -> Expr:
         if token.text in _CONSTANTS:

@@ -28,6 +28,7 @@ class Expr:
     name: str = ""
     size: int = 1  # nodes in this tree
     boolean: bool = False  # the value is certainly 0 or 1
+    c_type: str = ""  # what a literal or a cast makes it in C, as NumPy names that
 
 
 def fold(root: Expr, combine: Callable[[Expr, list[T]], T]) -> T:

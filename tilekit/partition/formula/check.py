@@ -161,9 +161,10 @@ class FormulaCheck:
             message = (
                 f"{_LANGUAGES[self.language]} {'is' if is_certain else 'was assumed to be'} the"
                 f" language, and {_LANGUAGES[other]} would give other values: C compares before"
-                " &, ^ and |, chains no comparisons, and its % keeps the dividend's sign."
+                " &, ^ and |, chains no comparisons, keeps the dividend's sign in %, and wraps"
+                " an unsigned value, such as threadIdx.x, below 0."
             )
-            fix = "Add parentheses, and keep the operands of % from being negative."
+            fix = "Add parentheses, and keep values from being negative."
             yield Finding("language", "warning", message, fix=fix)
 
     def _mismatches(self) -> Iterator[Finding]:

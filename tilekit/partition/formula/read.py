@@ -11,6 +11,7 @@ import numpy as np
 from tilekit.core.checks import brief
 from tilekit.core.errors import SpecError
 from tilekit.expression import Expression
+from tilekit.expression.c_types import promoted
 from tilekit.expression.languages import INTEGER_BITS, cast_range
 from tilekit.hardware.architectures import WARP_SIZE
 
@@ -43,13 +44,15 @@ class Assigned(NamedTuple):
 
 
 def given_variables(thread: np.ndarray, value: np.ndarray) -> dict[str, np.ndarray]:
-    """The names that a formula may use without defining them."""
+    """The names that a formula may use without defining them, in the types that C gives them."""
+    thread, value = thread.astype(np.int32), value.astype(np.int32)
     return {
-        **dict.fromkeys(("tid", "t", "thread", "threadIdx.x"), thread),
+        **dict.fromkeys(("tid", "t", "thread"), thread),
+        "threadIdx.x": thread.astype(np.uint32),
         **dict.fromkeys(("lane", "laneid", "lane_id"), thread % WARP_SIZE),
         **dict.fromkeys(("warp", "warpid", "warp_id"), thread // WARP_SIZE),
         **dict.fromkeys(("v", "i", "value", "reg"), value),
-        "warpSize": np.array(WARP_SIZE),
+        "warpSize": np.array(WARP_SIZE, np.int32),
     }
 
 
@@ -80,9 +83,12 @@ def evaluate_assignments(
         read.update(words)
         try:
             expression = Expression(source, [*known], dialect=language)
-            value = expression.evaluate({key: known[key] for key in expression.names_used})
+            evaluate = expression.evaluate_in_c if language == "c" else expression.evaluate
+            value = evaluate({key: known[key] for key in expression.names_used})
             if declared:
                 types[name] = cast_range(declared.replace("constexpr", "").split())
+            elif name not in types and value.dtype == np.uint32:
+                types[name] = cast_range(["int"])
             values[name] = _stored(value, types.get(name))
             skipped.pop(name, None)
         except SpecError as error:
@@ -98,8 +104,10 @@ def _stored(value: np.ndarray, limits: range | None) -> np.ndarray:
     if limits is None:
         return value
     if limits.stop == 2:
-        return (value != 0).astype(np.int64)
-    return value if limits.stop > 2**32 else (value - limits.start) % len(limits) + limits.start
+        value = value != 0
+    elif limits.stop < 2**31:
+        value = (value.astype(np.int64) - limits.start) % len(limits) + limits.start
+    return np.asarray(value).astype(promoted(limits))
 
 
 def _without_comments(text: str) -> str:
