@@ -12,6 +12,7 @@ from tilekit.core.errors import SpecError
 # What tilekit writes for its users, by how such a file starts.
 _KINDS = {
     "a saved spec": rb'\s*\{.*"format"\s*:\s*"tilekit\.spec"',
+    "a probe's report": rb'\s*\{.*"format"\s*:\s*"tilekit\.report"',
     "a saved trace": rb"PK\x03\x04.{26}(header\.npy|t\d+\.)",
     "a PNG picture": rb"\x89PNG",
     "an SVG picture": rb"\s*(<\?xml[^>]*>\s*)?<svg",
@@ -33,7 +34,7 @@ def decode_text(data: bytes) -> str:
 def write_atomic(path: str | os.PathLike[str], data: bytes | str) -> Path:
     """Replace `path` with `data`. After a failure the old file is as it was.
 
-    A spec, a trace or a picture replaces only an empty file or one of its own kind.
+    A spec, a trace, a report or a picture replaces only an empty file or one of its own kind.
     """
     data = data.encode() if isinstance(data, str) else data
     if "\0" in os.fspath(path):

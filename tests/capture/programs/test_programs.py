@@ -282,6 +282,13 @@ def test_the_command_writes_json_a_page_and_traces(tmp_path, capsys):
     assert main([*COMMAND, "--json", str(OTHER)]) == 2
 
 
+def test_a_report_replaces_a_report_and_nothing_else(tmp_path):
+    (mine := tmp_path / "a.cu").write_text("// mine")
+    paths = [mine, tmp_path / "report.json", tmp_path / "report.json"]
+    assert [main([*COMMAND, "--json", str(path), "--", "overrun"]) for path in paths] == [2, 1, 1]
+    assert mine.read_text() == "// mine"
+
+
 def test_a_script_is_probed(tmp_path, capsys):
     pytest.importorskip("torch")
     script = tmp_path / "script.py"
