@@ -191,7 +191,7 @@ def test_heads_whose_scores_do_not_fit_in_l2():
     assert torch.equal(c.float(), (q.float() @ k.float().mT).tril_())
 
 
-@pytest.mark.parametrize("out_dtype", ["float16", "float32"])
+@pytest.mark.parametrize("out_dtype", ["float16", "bfloat16", "float32"])
 def test_the_instructions_for_turing_give_the_product(out_dtype, monkeypatch):
     own = OPERATIONS[tk.MaskedGemm]
 
@@ -201,10 +201,11 @@ def test_the_instructions_for_turing_give_the_product(out_dtype, monkeypatch):
 
     spec = tk.MaskedGemm((300, 261, 203), mask="i >= j")
     random = np.random.default_rng(0)
-    a, b = (random.integers(-3, 4, spec.shapes[x]).astype(np.float16) for x in "AB")
+    a, b = (random.integers(-9, 10, spec.shapes[x]).astype(np.float16) for x in "AB")
+    exact = np.tril(a.astype(float) @ b.astype(float))  # large enough for bfloat16 to round
     monkeypatch.setitem(OPERATIONS, tk.MaskedGemm, own._replace(plan=plan_for_turing))
     c = tk.run(spec, on_gpu(a), on_gpu(b), out_dtype=out_dtype)
-    np.testing.assert_array_equal(c.get(), np.tril(a.astype(float) @ b.astype(float)))
+    assert c.get().tobytes() == exact.astype(out_dtype).tobytes()
 
 
 def test_a_masked_cell_ignores_nan_in_its_operands():

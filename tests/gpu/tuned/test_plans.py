@@ -75,6 +75,7 @@ def test_a_gemm_copies_only_what_it_cannot_address(capability, a_strides, c_stri
     ("capability", "dtype", "out_dtype", "side", "mask"),
     [
         (75, "float16", "float16", 63, "i >= j"),
+        (75, "float16", "bfloat16", 64, None),
         (80, "bfloat16", "float32", 64, "(i + j) % 3 == 0"),
         (90, "float16", "bfloat16", 64, np.eye(64, dtype=bool)),
         (90, "bfloat16", "float32", 63, None),

@@ -83,7 +83,13 @@ __device__ __forceinline__ void follow_previous_kernel() {
 // Rounds two values to the 16-bit type, `low` into the lower half.
 __device__ __forceinline__ unsigned pack(float low, float high) {
   unsigned both;
-#if C_BFLOAT16
+#if C_BFLOAT16 && TURING  // no cvt to bfloat16: round to the nearest even in integers
+  const auto rounded = [](float value) {
+    const unsigned word = __float_as_uint(value);
+    return isnan(value) ? 0x7FFF : (word + 0x7FFF + (word >> 16 & 1)) >> 16;
+  };
+  both = rounded(low) | rounded(high) << 16;
+#elif C_BFLOAT16
   asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(both) : "f"(low), "f"(high));
 #elif !TURING
   asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(both) : "f"(low), "f"(high));

@@ -63,12 +63,11 @@ def plan_gemm(plan: Plan, spec: MaskedGemm, a: GpuView, b: GpuView, *rest: GpuVi
     """
     lengths, c = (None, *rest)[-2:]
     assert c is not None
-    for dtype in (a.dtype, c.dtype):
-        if plan.capability < OLDEST_CAPABILITY.get(dtype, 0):
-            raise GpuError(
-                f"A GEMM with {dtype} needs compute capability {OLDEST_CAPABILITY[dtype] / 10},"
-                f" and this GPU has {plan.capability / 10}. The NumPy model needs no GPU."
-            )
+    if plan.capability < (oldest := OLDEST_CAPABILITY.get(a.dtype, 0)):
+        raise GpuError(
+            f"A GEMM with {a.dtype} needs compute capability {oldest / 10},"
+            f" and this GPU has {plan.capability / 10}. The NumPy model needs no GPU."
+        )
     on_wgmma = kernel_for(spec, plan.capability) == "wgmma"
     a, b = _readable_operands(plan, a, b, on_wgmma)
     result = c if Stack(c).has_rows else plan.scratch(c.shape, c.dtype)
