@@ -207,3 +207,17 @@ def test_a_tma_atom_is_no_pattern_of_lanes():
 def test_the_main_item_is_one_that_can_be_drawn():
     assert tk.explain("a: (4,2):(1,4)\nb: (n,2):(1,n)").main.item.name == "a"
     assert tk.explain("a = 4:1\nb = tile_to_shape(a, n)").main.item.name == "b"
+
+
+@pytest.mark.parametrize(("row", "is_past"), [("1", False), ("2", True), ("blockIdx.x", True)])
+def test_a_local_tile_that_may_be_the_last_is_told_its_overhang(row, is_past):
+    tensor = "make_tensor(make_gmem_ptr(p), Layout<Shape<_10,_8>>{})"
+    text = f"auto t = local_tile({tensor}, Shape<_4,_4>{{}}, make_coord({row}, 0));"
+    overhangs = [f.message for f in tk.explain(text).findings if f.kind == "overhang"]
+    assert ["tile 2 has only 2 of its 4" in message for message in overhangs] == [True] * is_past
+
+
+def test_an_overhang_is_not_called_an_overlap_too():
+    assert [f.kind for f in tk.explain("zipped_divide((10,8):(1,10), (4,4))").findings] == [
+        "overhang"
+    ]

@@ -141,6 +141,8 @@ class ItemExplanation:
         if self.item:
             sizes = self.assumptions.sizes
             checks = [*fit.findings(self.item, sizes), *triton_ir.findings(self.item, sizes)]
+            if tiling:  # which name the cause of an overlap
+                checks = [f for f in checks if (f.kind, f.severity) != ("overlap", "info")]
             checks += usage.faults_at_stand_ins(self.item, sizes)
             return Findings([*self.item.findings_with(sizes), *checks, *tiling, *self.reported])
         if self.reported:

@@ -213,7 +213,8 @@ class SharedTile(MemoryTile[SharedTraffic]):
         ranking = self.search()
         if not ranking or ranking[0].wavefronts >= sum(t.total for t in self.traffic.values()):
             pitched = any(pattern.pitched for pattern in self.patterns.values())
-            return f"No {'' if pitched else 'swizzle or '}padding does better: change the pattern."
+            cures = "padding" if pitched else "swizzle or padding"
+            return f"No {cures} does better over all of the tile's accesses: change the pattern."
         best = ranking[0]
         cost = counted(getattr(best, side), "wavefront")
         return f"Use {best.layout} ({best.change}): {cost} a {side}, in {best.bytes} bytes."

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tilekit.core.checks import brief, integer
+from tilekit.core.findings import SEVERITY_OF, Finding
 from tilekit.layout import (
     OPERATIONS,
     Layout,
@@ -18,6 +19,7 @@ from tilekit.layout import (
     upcast,
     zipped_divide,
 )
+from tilekit.layout.convert import without_swizzle
 from tilekit.layout.cute_tensor import ByteSwizzledLayout, Tensor
 from tilekit.layout.layout import from_leaves, marked_cosize
 from tilekit.layout.trees import flatten, map_leaves, product, wrap
@@ -286,8 +288,8 @@ def _local_tile(call: Call) -> object:
     tensor, tiler, projection = call.bind("tensor", "tiler", None, proj=None)
     nodes = call.keywords.get("coord") or call.nodes[min(2, len(call.nodes) - 1)]
     *_, written = call.evaluator.scope.origins(nodes)
-    keeps = [part.text in ("_", "None") for part in written.arguments or written.parts or [written]]
-    modes = list(zip(wrap(tiler), keeps, strict=False))
+    places = [part.text for part in written.arguments or written.parts or [written]]
+    modes = list(zip(wrap(tiler), places, strict=False))
     if len(modes) != len(wrap(tiler)):
         raise Unsupported("local_tile needs a coordinate written out, with one part for each mode.")
     if projection is not None:
@@ -295,7 +297,30 @@ def _local_tile(call: Call) -> object:
 
     def cut(layout: Any) -> Layout:
         tile, rest = zipped_divide(layout, tuple(extent for extent, _ in modes)).modes
-        kept = [m for i, m in enumerate(rest.modes) if i >= len(modes) or modes[i][1]]
+        kept = [
+            m for i, m in enumerate(rest.modes) if i >= len(modes) or modes[i][1] in ("_", "None")
+        ]
+        call.evaluator.notes += _overhangs(layout, tile, [place for _, place in modes])
         return concatenate(*tile.modes, *kept)
 
     return inside(tensor, cut)
+
+
+def _overhangs(layout: Any, tile: Layout, places: list[str]) -> Iterator[Finding]:
+    """Where the last tile passes the edge, unless the coordinate names an earlier one.
+
+    A tensor of coordinates is meant to: it is what a predicate tests.
+    """
+    if without_swizzle(layout).has_basis:
+        return
+    for mode, (size, step, place) in enumerate(
+        zip(layout.extents, tile.extents, places, strict=False)
+    ):
+        last, inside_last = divmod(int(size), int(step))
+        if inside_last and not (place.isdecimal() and int(place) < last):
+            message = (
+                f"The tiles overhang mode {mode}, of {int(size)}: tile {last} has only"
+                f" {inside_last} of its {int(step)} places inside."
+            )
+            fix = "Predicate the others, or make the tensor a multiple of the tile."
+            yield Finding("overhang", SEVERITY_OF["overhang"], message, fix=fix)
