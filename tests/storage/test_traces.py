@@ -170,3 +170,9 @@ def assert_refused(saved, edit):
     rewrite(saved, header)
     with pytest.raises(tk.SpecError, match="damaged"):
         tk.load(saved)
+
+
+def test_a_header_that_leaves_out_accesses_is_refused(tmp_path):
+    kernel = "__global__ void k(float* y) { y[threadIdx.x] = 1; }"
+    trace = tk.probe(kernel, 1, 32, [np.zeros(32, np.float32)], backend="numpy")
+    assert_refused(tk.save(trace, tmp_path / "t.npz"), lambda h: h["tensors"][0].update(parts=0))

@@ -103,6 +103,8 @@ def _read_trace(header: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Tra
     for number, entry in enumerate(header["tensors"]):
         info = _read_info(entry, arrays, f"t{number}")
         infos.append(info)
+        if any(key.startswith(f"t{number}.{entry['parts']}.") for key in arrays):
+            raise ValueError(f"its header leaves out accesses to {info.name}")
         keys = (f"t{number}.{part}" for part in range(entry["parts"]))
         rows[info.name] = [_read_rows(arrays, key, len(info.shape)) for key in keys]
     spec = None if header["spec"] is None else from_calls(header["spec"])

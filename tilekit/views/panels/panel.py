@@ -108,7 +108,7 @@ class Panel(ABC):
             ((start, stop),) = self.box
             return Plane(self.box, (0,), (0,), self._fold or natural_fold(stop - start))
         if index is None or len(index) != rank or rank == 2:
-            index = self._index or (0,) * rank
+            index = self._index if self._index and len(self._index) == rank else (0,) * rank
         held = (min(max(at, lo), hi - 1) for at, (lo, hi) in zip(index, self.box, strict=True))
         return Plane(self.box, self._plane or (rank - 2, rank - 1), tuple(held))
 

@@ -137,7 +137,7 @@ def _coverage_panel(
 
 def _worst_conflict(trace: Trace, sites: list[int] | None) -> SiteCost | None:
     costs = [cost for cost in Results.of(trace).costs if sites is None or cost.site in sites]
-    conflicts = [c for c in costs if c.unit == "wavefronts" and c.worst > c.worst_ideal]
+    conflicts = [c for c in costs if c.unit == "wavefronts" and c.worst > c.worst_ideal > 0]
     return max(conflicts, key=lambda cost: cost.worst / cost.worst_ideal, default=None)
 
 
