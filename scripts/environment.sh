@@ -25,6 +25,13 @@ install() {
     esac
     has_cupy=$(ask importlib.util 'importlib.util.find_spec("cupy") or ""')
     if [ -n "$has_cupy" ] || [ "${driver:-0}" -lt 12 ]; then gpu=$compilers; fi
-    "$venv/bin/pip" install --quiet --editable ".[${1:+$1,}$gpu]" ${torch:+"${torch#* }"}
+    if ! "$venv/bin/pip" install --quiet --editable ".[${1:+$1,}$gpu]" ${torch:+"${torch#* }"}; then
+        [ -n "$torch" ] || exit 1
+        echo "The extras could not be installed beside ${torch#* }, which may pin another CUDA" \
+            "or Triton. For all but the NumPy model, set TILEKIT_VENV to a new folder." >&2
+        [ -z "$1" ] || exit 1
+        "$venv/bin/pip" install --quiet --editable .
+        return
+    fi
     echo "$wanted" >> "$venv/installed"
 }

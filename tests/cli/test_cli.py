@@ -83,6 +83,7 @@ def test_lab_refuses_a_file_as_its_folder(tmp_path, capsys):
     ("driver", "cupy", "torch", "advice"),
     [
         (None, "", None, "On a machine with an NVIDIA GPU"),
+        (None, "cupy-cuda12x 14.0.0", None, "driver is not"),
         ((12, 4), "", None, "[cuda12]"),
         ((11, 8), "", None, "too old"),
         ((13, 0), "", 12, "[cuda12]"),

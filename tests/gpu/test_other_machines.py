@@ -10,8 +10,11 @@ import pytest
 
 import tilekit as tk
 from tilekit.gpu import arrays, backend, compiler, device, gemm, gemm_source
+from tilekit.gpu.probe import worker
 from tilekit.probe.launch import WINDOW_BITS, Buffer, buffer_start
 from tilekit_widgets import magic
+
+FILL = "__global__ void k(float* y) { y[threadIdx.x] = 1; }"
 
 
 @pytest.fixture
@@ -47,6 +50,41 @@ def test_the_model_takes_over_and_says_why(reason, cupy, monkeypatch):
     assert reason in str(trace.origin)
     with pytest.raises(Exception, match=reason):
         tk.trace(tk.Copy((8,)), "gpu")
+
+
+def test_a_spec_that_the_gpu_is_too_old_for_says_so(cupy):
+    assert "sm_80" in str(tk.trace(tk.MaskedGemm((16, 16, 16), dtype="bfloat16")).origin)
+
+
+def test_a_probe_is_simulated_on_an_old_gpu_and_says_why(cupy):
+    cupy.cuda.runtime.getDeviceProperties.return_value.update(major=6, minor=1)
+    assert "sm_61" in str(tk.probe(FILL, 1, 32, [np.zeros(32, np.float32)]).origin)
+
+
+def test_a_probe_is_simulated_if_the_gpu_fails_and_says_why(cupy, monkeypatch):
+    monkeypatch.setattr(worker, "run", mock.Mock(side_effect=tk.GpuError("No worker starts.")))
+    trace = tk.probe(FILL, 1, 32, [np.zeros(32, np.float32)])
+    assert str(trace.origin) == "PTX simulated for sm_75 (the GPU failed)"
+    assert "No worker starts." in str(trace.findings)
+    with pytest.raises(tk.GpuError, match="No worker starts"):
+        tk.probe(FILL, 1, 32, [np.zeros(32, np.float32)], backend="gpu")
+
+
+def test_a_probe_takes_a_cpu_array_like_jaxs():
+    data = np.zeros(30, np.float32)
+    members = {"__dlpack__": None, "__dlpack_device__": lambda _: (1, 0)}
+    array = type("Array", (), {**members, "__array__": lambda *_, **__: data})()
+    (fault,) = tk.probe(FILL, 1, 32, [array], backend="numpy").findings.errors
+    assert fault.where == (30,)
+
+
+def test_cupy_13_gets_a_torch_stream_by_its_pointer(cupy, monkeypatch):
+    del cupy.cuda.Stream.from_external
+    torch = mock.MagicMock(Tensor=type("Tensor", (), {"device": 0}))
+    torch.cuda.current_stream.return_value = SimpleNamespace(cuda_stream=7, __cuda_stream__=None)
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    arrays._stream_of(cupy, torch.Tensor())
+    cupy.cuda.ExternalStream.assert_called_once_with(7)
 
 
 @pytest.mark.parametrize("out_dtype", ["float32", "float16", "bfloat16"])

@@ -32,19 +32,31 @@ TORCH = "__version__ = '2.9.0'\nclass version: cuda = {!r}"
     ],
 )
 def test_the_extras_suit_the_machine(smi, modules, extras, wanted, tmp_path):
-    (tmp_path / "bin").mkdir()
-    tools = {"nvidia-smi": f"echo '{smi}'", "pip": 'echo "$@"'}
+    done = install(tmp_path, smi, modules, f'install "{extras}"; install "{extras}"')
+    assert (done.returncode, done.stdout) == (0, f"install --quiet --editable {wanted}\n")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs sh")
+@pytest.mark.parametrize(("extras", "status", "tries"), [("", 0, 2), ("test", 1, 1)])
+def test_a_torch_that_bars_the_extras_is_named(extras, status, tries, tmp_path):
+    modules, pip = {"torch": TORCH.format("12.4")}, 'echo "$@"; [ "$4" = . ]'
+    done = install(tmp_path, OLD.format(12.8), modules, f'install "{extras}"', pip)
+    assert (done.returncode, done.stdout.count("--editable")) == (status, tries)
+    assert "beside torch==2.9.0" in done.stderr
+
+
+def install(folder, smi, modules, commands, pip='echo "$@"'):
+    (folder / "bin").mkdir()
+    tools = {"nvidia-smi": f"echo '{smi}'", "pip": pip}
     for name, line in {**tools, "python": f'exec "{sys.executable}" -S "$@"'}.items():
-        (tmp_path / "bin" / name).write_text(f"#!/bin/sh\n{line}\n")
-        (tmp_path / "bin" / name).chmod(0o755)
+        (folder / "bin" / name).write_text(f"#!/bin/sh\n{line}\n")
+        (folder / "bin" / name).chmod(0o755)
     for name, text in modules.items():
-        (tmp_path / f"{name}.py").write_text(text)
-    variables = {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}"}
-    variables |= dict.fromkeys(("TILEKIT_VENV", "PYTHONPATH"), str(tmp_path))
-    script = ROOT / "scripts" / "environment.sh"
-    command = ["sh", "-c", '. "$0"; install "$1"; install "$1"', script, extras]
-    printed = subprocess.check_output(command, env=variables, text=True)
-    assert printed == f"install --quiet --editable {wanted}\n"
+        (folder / f"{name}.py").write_text(text)
+    variables = {"PATH": f"{folder / 'bin'}:{os.environ['PATH']}"}
+    variables |= dict.fromkeys(("TILEKIT_VENV", "PYTHONPATH"), str(folder))
+    command = ["sh", "-c", f'. "$0"; {commands}', ROOT / "scripts" / "environment.sh"]
+    return subprocess.run(command, env=variables, text=True, capture_output=True)
 
 
 def test_macos_is_asked_for_nothing_of_cuda():

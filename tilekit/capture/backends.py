@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,11 @@ from tilekit.capture import arguments, buffers
 from tilekit.capture.launch import ProbeCall, check_options, prepare, runs_on
 from tilekit.capture.references import References
 from tilekit.core.errors import GpuError
+from tilekit.core.findings import Finding
 from tilekit.core.trace import Origin, Trace
 from tilekit.gpu import device
 from tilekit.gpu.probe import run as gpu_run
+from tilekit.gpu.probe.job import AddressesRefused
 from tilekit.hardware.architectures import HOPPER, architecture, target_name
 from tilekit.probe import witnesses
 from tilekit.probe.events import Ending
@@ -100,8 +103,16 @@ def _run(
     if backend == "gpu" and reason:
         raise GpuError(f"There is no GPU to run the kernel on: {reason}")
     if backend == "numpy" or reason or gpu is None:
-        return Probed(*simulated_trace(launch, expect, None, others))
-    log, after = gpu_run.run(launch, gpu, return_buffers=True)
+        fault = device.fault()
+        return _simulated(launch, expect, others, fault and f"no GPU: {fault}")
+    try:
+        log, after = gpu_run.run(launch, gpu, return_buffers=True)
+    except GpuError as error:
+        if backend == "gpu" or isinstance(error, AddressesRefused):
+            raise
+        failure = Finding("no_gpu", "warning", f"The GPU failed, so this is simulated. {error}")
+        launch = replace(launch, remarks=[*launch.remarks, failure])
+        return _simulated(launch, expect, others, "the GPU failed")
     clusters = _sample(launch, log.ending)
     if (
         log.ending.is_full
@@ -117,6 +128,14 @@ def _run(
         return Probed(trace, log.ending, after)
     second = simulated_trace(launch, expect, clusters, others)
     return Probed(witnesses.joined(trace, log.ending, *second[:2], launch), log.ending, after)
+
+
+def _simulated(
+    launch: Launch, expect: Expectations, others: Callable[[], Sequence[Observer]], why: str
+) -> Probed:
+    trace, ending, after = simulated_trace(launch, expect, None, others)
+    trace.origin = replace(trace.origin, remark="; ".join(filter(None, (trace.origin.remark, why))))
+    return Probed(trace, ending, after)
 
 
 def why_not_on_gpu(target: str, arch: str | None) -> str | None:

@@ -111,6 +111,8 @@ def _as_numpy_or_cupy(name: str, value: Any) -> Any:
         value = value.detach().view(bits)
         if not value.is_cuda:
             return value.numpy()
+    elif not device_arrays.is_on_gpu(value):
+        return np.asarray(value)
     return device_arrays.as_cupy(value)
 
 

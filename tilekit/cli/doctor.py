@@ -39,11 +39,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _advice(driver: tuple[int, int] | None) -> str:
+    cupies = re.findall(r"\bcupy(?:-cuda(\d+)x)? ", inventory.installed("cupy"))
     if driver is None:
-        return device.INSTALL_ADVICE
+        return "CuPy is installed, but NVIDIA's driver is not." if cupies else device.INSTALL_ADVICE
     if driver[0] < 12:
         return "This driver is too old: tilekit needs one for CUDA 12 or later."
-    cupies = re.findall(r"\bcupy(?:-cuda(\d+)x)? ", inventory.installed("cupy"))
     if len(cupies) > 1:
         return "Several CuPy packages are installed, and they break each other. Keep one."
     if cupies:  # a second CuPy would break it

@@ -105,6 +105,6 @@ def _stream_of(cupy: ModuleType, array: Array) -> Any:
     stream = sys.modules["torch"].cuda.current_stream(array.device)
     if stream.cuda_stream == 0:
         return cupy.cuda.Stream.null
-    if hasattr(stream, "__cuda_stream__"):
+    if hasattr(stream, "__cuda_stream__") and hasattr(cupy.cuda.Stream, "from_external"):  # CuPy 14
         return cupy.cuda.Stream.from_external(stream)
     return cupy.cuda.ExternalStream(stream.cuda_stream)

@@ -32,7 +32,10 @@ def trace(spec: S, backend: str = "auto", blocks: Blocks = None) -> Trace[S]:
     model = _model_trace(spec, choose_blocks(spec, blocks))
     if backend == "auto" and device.fault():
         model.origin = Origin(remark=f"no GPU: {device.fault()}")
-    if backend == "numpy" or (backend == "auto" and (not device.available() or _unsupported(spec))):
+    if backend == "numpy" or (backend == "auto" and not device.available()):
+        return model
+    if backend == "auto" and (reason := _unsupported(spec)):
+        model.origin = Origin(remark=f"not on the GPU: {reason.rstrip('.')}")
         return model
     try:
         ours, recorded = _witnesses(model, automatic=backend == "auto")
