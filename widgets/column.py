@@ -86,7 +86,7 @@ class Column:
         labels = {c.argument: c.label for c in (*self.controls.values(), *self.applying())}
         error = _ARGUMENT.sub(lambda found: labels.get(found[0], found[0]), error)
         moved = [c for c in self.applying() if c.value != valid[c.name] and not c.loads]
-        if len(moved) != 1 or moved[0].wide:
+        if len(moved) != 1 or moved[0].wide or moved[0].label in error:
             return error
         label = moved[0].label
         error = re.sub(rf"^{re.escape(moved[0].argument)}(?!\w)", label, error)

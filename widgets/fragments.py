@@ -67,6 +67,8 @@ class AccumulatorExplorer(Explorer):
     def build(self, v: SimpleNamespace) -> AccumulatorTile:
         self.adjust("bytes", high=max(v.rows * v.columns, 1) * itemsize(v.dtype))
         intended = None if v.intended == SAME_UNIT else v.intended
+        if intended != self.subject.intended_unit:  # the offset in bytes would mean another tile
+            self._settings.drop("unit")
         if self.subject.unit == "bytes" and not _in_bytes(v):
             self._leave_bytes(v.unit, intended)
         v, pair = self.values, (self.values.down, self.values.across)

@@ -327,13 +327,15 @@ class Explorer(ui.Box):
         causes = [c for c in settings if not isinstance(c, Text) and not c.is_derived]
         with self._without_callbacks(), self.canvas.hold_sync():
             self._write_through(moved)
-            asked, old_error = self._settings.states(), self.canvas.error
+            asked = self._settings.states()
+            undrawn = {name for name, state in asked.items() if state["value"] != self._shown[name]}
             self._settings.undo(causes, self._moved)
             if settings:
                 self._name_preset(None)
             must_build = settings or (self.error and self._shown != vars(self.values))
             self._attempt(lambda: self.build(self.values) if must_build else self.subject)
-            if modes and self.canvas.error not in ("", old_error):
+            if self.error and modes:
+                self._moved |= undrawn  # what the user is still correcting does not give way
                 self._give_way()
             self._settings.record(causes, {*self._moved, PRESET})
             self.canvas.notice = notice(asked, (c for c in self._column.applying() if not c.loads))

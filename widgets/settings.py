@@ -42,24 +42,24 @@ class Settings:
     def record(self, causes: Iterable[Control], moved: Collection[str]) -> None:
         """Note what the latest move did to the controls that the user left alone."""
         before, self._latest = self._latest, self.states()
-        changes = {
-            name: state["value"]
-            for name, state in self._latest.items()
-            if name not in moved and state["value"] != before[name]["value"]
+        changed = {
+            n: s["value"] for n, s in self._latest.items() if s["value"] != before[n]["value"]
         }
-        for cause in causes:
-            if (left := before[cause.name]["value"]) != cause.value or isinstance(cause, Slider):
-                self._undo[_key(cause, left)] = {}
-            for (name, _), record in self._undo.items():
-                if name == cause.name:
-                    _extend(record, before, changes)
-                elif not isinstance(cause, Slider):
-                    self._drop_followers(record)
+        causing = {cause.name: cause for cause in causes}
+        for name, cause in causing.items():
+            if name in changed or isinstance(cause, Slider):
+                self._undo[_key(cause, before[name]["value"])] = {}
+        followers = {name for name, control in self.controls.items() if control.follows}
+        for (name, _), record in self._undo.items():
+            if name in causing:
+                _extend(record, before, {n: v for n, v in changed.items() if n not in moved})
+            elif followers & changed.keys():  # they describe one subject, so none comes back alone
+                for follower in followers & record.keys():
+                    del record[follower]
 
-    def _drop_followers(self, record: Record) -> None:
-        """They describe the subject, and another mode has changed it."""
-        for name in [name for name in record if self.controls[name].follows]:
-            del record[name]
+    def drop(self, mode: str) -> None:
+        """Forget what gave way to one mode."""
+        self._undo = {key: record for key, record in self._undo.items() if key[0] != mode}
 
 
 def _key(cause: Control, value: object) -> tuple[str, str]:

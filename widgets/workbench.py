@@ -22,6 +22,7 @@ _UNSET = (None, "", VIEWS[0])
 _MAIN = {"the main one": None}
 _FRESH = {"sizes": "", "shape": "", "dtype": None, "write": None, "read": None}
 _TYPED_CHARS = 12  # the most that typing changes between two redraws
+_COMMENT = re.compile(r"//.*|/\*.*?\*/|#(?!\s*define).*")
 _INVITATION = (
     "Paste a CuTe print, a CUDA kernel, C++ or DSL source, a compiler error, a TMA descriptor dump"
     " or Triton IR into the box, or choose an example."
@@ -90,7 +91,9 @@ class Workbench(Explorer):
 
     def build(self, values: SimpleNamespace) -> str:
         """What was assumed of one paste is not assumed of the next, but comes back with it."""
-        if not _is_edit(self._text, values.text, re.findall(r"(\w+) *=", values.sizes)):
+        if _is_edit(self._text, values.text):
+            self.suit(sizes=_not_redefined(values.sizes, self._text, values.text))
+        else:
             self._left = {**self._left, self._text: {n: getattr(values, n) for n in _FRESH}}
             self.suit(**self._left.get(values.text, _FRESH), item=None)
         return str(values.text)
@@ -141,13 +144,20 @@ class Workbench(Explorer):
         return any(hasattr(section.value, "partition") for section in sections)
 
 
-def _is_edit(old: str, new: str, names: Iterable[str]) -> bool:
-    """Whether `new` keeps most of `old`, and its new part gives none of the names a value."""
+def _not_redefined(sizes: str, old: str, new: str) -> str:
+    """The values, less those of names that the new text defines anew."""
+    for name in re.findall(r"(\w+) *=", sizes):
+        definition = rf"\b{name}\s*(?:=(?!=)|\{{)[^;\n]*|define\s+{name}\b.*"
+        was, now = (re.findall(definition, _COMMENT.sub("", text)) for text in (old, new))
+        if set(now) - set(was):
+            sizes = re.sub(rf"\b{name} *=.*?(?=\b\w+ *=|$)", "", sizes).strip(" ,")
+    return sizes
+
+
+def _is_edit(old: str, new: str) -> bool:
+    """Whether the texts differ by a few characters in one place, or `new` keeps most of `old`."""
     head = _shared_start(old, new)
     tail = _shared_start(old[head:][::-1], new[head:][::-1])
-    added = new[head : len(new) - tail]
-    if any(re.search(rf"\b{name}\s*=(?!=)|#\s*define\s+{name}\b", added) for name in names):
-        return False
     shorter, longer = sorted((len(old), len(new)))
     return longer - head - tail <= _TYPED_CHARS or 2 * (head + tail) > shorter
 

@@ -194,10 +194,20 @@ def test_a_typed_cute_tile_becomes_the_map_of_the_next_view_and_comes_back():
     assert explorer.subject == tile
 
 
+@pytest.mark.parametrize("move", [{"box0": 64}, {"dim0": 104}])
+def test_a_map_that_changed_brings_back_no_part_of_its_cute_tile(move):
+    explorer = explore(tk.TmaTile("(128,256):(256,1)", (32, 16)))
+    explorer.set(view="one box")
+    explorer.set(**move)
+    m = explorer.subject.m
+    explorer.set(view="CuTe tile")
+    assert explorer.subject.m == m
+
+
 def test_a_tile_of_two_boxes_outlasts_another_view():
     explorer = explore(HEADS)
     explorer.set(view="one box")
-    explorer.set(coord0=8)
+    explorer.set(op="store")
     explorer.set(view="CuTe tile")
     assert explorer.subject == HEADS
 
@@ -222,9 +232,9 @@ def test_a_wgmma_atom_clears_what_stands_in_its_way_and_says_so():
 
 def test_a_choice_adapts_others_while_an_error_shows_but_not_to_hide_that_error():
     explorer = explore(first_example())
-    explorer.set(tile="64, x")
+    explorer.set(smem="(8,32):(32,")
     explorer.set(predicated=False)
-    assert explorer.values.tile == "64, x"
+    assert (explorer.values.smem, bool(explorer.error)) == ("(8,32):(32,", True)
     explorer.load(first_example())
     explorer.set(atoms="4, 1, 1")
     assert explorer.error
@@ -247,6 +257,21 @@ def test_sizes_outlast_an_edit_but_not_the_next_paste():
     explorer.set(text="constexpr int kRows = 64;\nusing L = Layout<Shape<Int<kRows>, _16>>;")
     assert explorer.explanation.section(None).value.shape == (64, 16)
     assert "values from kRows=32 to blank" in explorer.notice
+
+
+@pytest.mark.parametrize(
+    ("added", "left"),
+    [
+        ("// kRows = 5", "kRows=32, n=(2, 4)"),
+        ("constexpr int kRows{128};", "n=(2, 4)"),
+        ("#define n 3", "kRows=32"),
+    ],
+)
+def test_a_new_definition_clears_its_own_value_alone(added, left):
+    text = "using L = Layout<Shape<Int<kRows>, _64>, Stride<_64, _1>>;"
+    explorer = explore(text, sizes="kRows=32, n=(2, 4)")
+    explorer.set(text=f"{added}\n{text}")
+    assert explorer.values.sizes == left
 
 
 def test_values_outlast_a_deleted_line_and_come_back_with_their_text():
