@@ -209,7 +209,17 @@ def test_the_main_item_is_one_that_can_be_drawn():
     assert tk.explain("a = 4:1\nb = tile_to_shape(a, n)").main.item.name == "b"
 
 
-@pytest.mark.parametrize(("row", "is_past"), [("1", False), ("2", True), ("blockIdx.x", True)])
+@pytest.mark.parametrize(
+    ("row", "is_past"),
+    [
+        ("1", False),
+        ("_0{}", False),
+        ("3 - 2u", False),
+        ("2", True),
+        ("blockIdx.x", True),
+        ("_", True),
+    ],
+)
 def test_a_local_tile_that_may_be_the_last_is_told_its_overhang(row, is_past):
     tensor = "make_tensor(make_gmem_ptr(p), Layout<Shape<_10,_8>>{})"
     text = f"auto t = local_tile({tensor}, Shape<_4,_4>{{}}, make_coord({row}, 0));"

@@ -203,6 +203,7 @@ def test_a_function_may_have_a_name_that_does_no_harm(name):
         ("lane/4 + 8*((v-2) >= 0u)", [8, 8, 8, 8]),
         ("lane/4 + 8*((threadIdx.x - 32) < 0)*(v/2)", [0, 0, 0, 0]),
         ("lane/4 + 8*((v<<30)>>31)", [0, 0, -8, -8]),
+        ("lane/4 + 8*((v/2 << 31) / 2 < 0)", [0, 0, 8, 8]),
         ("lane/4 + 4*(1 and v&2)", [0, 0, 4, 4]),
         ("lane/4 + (v - 2u < 2 ? 8 : 0)", [0, 0, 8, 8]),
         ("lane/4 + 8*((int)(threadIdx.x - 32) < 0)*(v/2)", [0, 0, 8, 8]),

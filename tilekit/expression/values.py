@@ -15,8 +15,7 @@ NO_FAULT = -1
 
 def divide_toward_zero(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """C's quotient."""
-    quotient = abs(a) // abs(b)
-    return np.where((a < 0) != (b < 0), -quotient, quotient)
+    return np.asarray(a // b + ((a % b != 0) & ((a < 0) != (b < 0))))
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {

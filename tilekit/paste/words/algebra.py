@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from tilekit.core.checks import brief, integer
-from tilekit.core.findings import SEVERITY_OF, Finding
+from tilekit.core.findings import SEVERITY_OF
 from tilekit.layout import (
     OPERATIONS,
     Layout,
@@ -26,8 +26,9 @@ from tilekit.layout.trees import flatten, map_leaves, product, wrap
 from tilekit.paste.arithmetic import derived, number
 from tilekit.paste.calls import Call, word
 from tilekit.paste.context import Context
-from tilekit.paste.text import Unsupported
-from tilekit.paste.values import ElementType
+from tilekit.paste.syntax import Node
+from tilekit.paste.text import ItemFault, Unsupported
+from tilekit.paste.values import ElementType, Missing
 from tilekit.paste.words.layouts import swizzled
 
 WRAPPERS = (Tensor, ByteSwizzledLayout, SwizzledLayout)
@@ -288,8 +289,7 @@ def _local_tile(call: Call) -> object:
     tensor, tiler, projection = call.bind("tensor", "tiler", None, proj=None)
     nodes = call.keywords.get("coord") or call.nodes[min(2, len(call.nodes) - 1)]
     *_, written = call.evaluator.scope.origins(nodes)
-    places = [part.text for part in written.arguments or written.parts or [written]]
-    modes = list(zip(wrap(tiler), places, strict=False))
+    modes = list(zip(wrap(tiler), written.arguments or written.parts or [written], strict=False))
     if len(modes) != len(wrap(tiler)):
         raise Unsupported("local_tile needs a coordinate written out, with one part for each mode.")
     if projection is not None:
@@ -298,29 +298,37 @@ def _local_tile(call: Call) -> object:
     def cut(layout: Any) -> Layout:
         tile, rest = zipped_divide(layout, tuple(extent for extent, _ in modes)).modes
         kept = [
-            m for i, m in enumerate(rest.modes) if i >= len(modes) or modes[i][1] in ("_", "None")
+            m
+            for i, m in enumerate(rest.modes)
+            if i >= len(modes) or modes[i][1].text in ("_", "None")
         ]
-        call.evaluator.notes += _overhangs(layout, tile, [place for _, place in modes])
+        _note_overhangs(call.evaluator, layout, tile, [place for _, place in modes])
         return concatenate(*tile.modes, *kept)
 
     return inside(tensor, cut)
 
 
-def _overhangs(layout: Any, tile: Layout, places: list[str]) -> Iterator[Finding]:
+def _note_overhangs(evaluator: Context, layout: Any, tile: Layout, places: list[Node]) -> None:
     """Where the last tile passes the edge, unless the coordinate names an earlier one.
 
     A tensor of coordinates is meant to: it is what a predicate tests.
     """
     if without_swizzle(layout).has_basis:
         return
-    for mode, (size, step, place) in enumerate(
-        zip(layout.extents, tile.extents, places, strict=False)
-    ):
-        last, inside_last = divmod(int(size), int(step))
-        if inside_last and not (place.isdecimal() and int(place) < last):
+    for mode, place in enumerate(places):
+        size, step = int(layout.extents[mode]), int(tile.extents[mode])
+        if size % step and not _is_below(evaluator, place, size // step):
             message = (
-                f"The tiles overhang mode {mode}, of {int(size)}: tile {last} has only"
-                f" {inside_last} of its {int(step)} places inside."
+                f"The tiles overhang mode {mode}, of {size}: tile {size // step} has only"
+                f" {size % step} of its {step} places inside."
             )
             fix = "Predicate the others, or make the tensor a multiple of the tile."
-            yield Finding("overhang", SEVERITY_OF["overhang"], message, fix=fix)
+            evaluator.note("overhang", message, fix, SEVERITY_OF["overhang"])
+
+
+def _is_below(evaluator: Context, node: Node, limit: int) -> bool:
+    try:
+        value = evaluator.value(node)
+    except (Missing, ItemFault):  # such as blockIdx.x
+        return False
+    return isinstance(value, int) and value < limit
