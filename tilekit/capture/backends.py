@@ -110,7 +110,7 @@ def _run(
     except GpuError as error:
         if backend == "gpu" or isinstance(error, AddressesRefused):
             raise
-        failure = Finding("no_gpu", "warning", f"The GPU failed, so this is simulated. {error}")
+        failure = Finding("gpu_failed", "warning", f"The GPU failed, so this is simulated. {error}")
         launch = replace(launch, remarks=[*launch.remarks, failure])
         return _simulated(launch, expect, others, "the GPU failed")
     clusters = _sample(launch, log.ending)
