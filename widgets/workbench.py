@@ -12,6 +12,7 @@ from tilekit.core.findings import Finding
 from tilekit.explain.item import VIEWS, Assumptions, read_sizes
 from tilekit.explain.paste import Explanation, explanation
 from tilekit.memory.access_pattern import READ_PATTERNS, WRITE_PATTERNS
+from tilekit.paste.text import Paste
 from tilekit.storage import to_token
 from tilekit.views import Picture
 
@@ -22,7 +23,6 @@ _UNSET = (None, "", VIEWS[0])
 _MAIN = {"the main one": None}
 _FRESH = {"sizes": "", "shape": "", "dtype": None, "write": None, "read": None}
 _TYPED_CHARS = 12  # the most that typing changes between two redraws
-_COMMENT = re.compile(r"//.*|/\*.*?\*/|#(?!\s*define).*")
 _INVITATION = (
     "Paste a CuTe print, a CUDA kernel, C++ or DSL source, a compiler error, a TMA descriptor dump"
     " or Triton IR into the box, or choose an example."
@@ -146,10 +146,12 @@ class Workbench(Explorer):
 
 def _not_redefined(sizes: str, old: str, new: str) -> str:
     """The values, less those of names that the new text defines anew."""
-    for name in re.findall(r"(\w+) *=", sizes):
+    names = re.findall(r"(\w+) *=", sizes)
+    codes = [Paste(text).code for text in (old, new) if names]
+    for name in names:
         definition = rf"\b{name}\s*(?:=(?!=)|\{{)[^;\n]*|define\s+{name}\b.*"
-        was, now = (re.findall(definition, _COMMENT.sub("", text)) for text in (old, new))
-        if set(now) - set(was):
+        was, now = ({found.rstrip() for found in re.findall(definition, code)} for code in codes)
+        if now - was:
             sizes = re.sub(rf"\b{name} *=.*?(?=\b\w+ *=|$)", "", sizes).strip(" ,")
     return sizes
 

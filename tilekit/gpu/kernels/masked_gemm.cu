@@ -19,6 +19,7 @@
 // The text before this file defines keep(i, j, M, N, mask_bits). The bits are a mask array's, or
 // the numbers in an expression, so that a change of a window's width compiles nothing.
 
+#include "bfloat16.cuh"
 #include "mma_instructions.cuh"
 #include "masked_gemm_log.cuh"
 
@@ -107,10 +108,8 @@ __device__ inline float add_parts(float part, float* parts, int slot, int place_
 using Output = unsigned short;
 __device__ inline Output to_output(float value) {
   Output bits;
-#if __CUDA_ARCH__ < 800  // no cvt to bfloat16: round to the nearest even in integers
-  const unsigned word = __float_as_uint(value);
-  if (NARROW_OUTPUT[0] == 'b')
-    return isnan(value) ? 0x7FFF : (word + 0x7FFF + (word >> 16 & 1)) >> 16;
+#if __CUDA_ARCH__ < 800
+  if (NARROW_OUTPUT[0] == 'b') return round_to_bfloat16(value);
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
 #else
   asm("cvt.rn." NARROW_OUTPUT ".f32 %0, %1;" : "=h"(bits) : "f"(value));

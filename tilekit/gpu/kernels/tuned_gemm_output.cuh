@@ -8,6 +8,8 @@
 // LENGTH         if defined, the type of the lengths, from which on a matrix's columns are masked
 // The text before this file defines keep(i, j, M, N, mask_bits).
 
+#include "bfloat16.cuh"
+
 #if C_FLOAT32
 using Element = float;
 #else
@@ -83,12 +85,8 @@ __device__ __forceinline__ void follow_previous_kernel() {
 // Rounds two values to the 16-bit type, `low` into the lower half.
 __device__ __forceinline__ unsigned pack(float low, float high) {
   unsigned both;
-#if C_BFLOAT16 && TURING  // no cvt to bfloat16: round to the nearest even in integers
-  const auto rounded = [](float value) {
-    const unsigned word = __float_as_uint(value);
-    return isnan(value) ? 0x7FFF : (word + 0x7FFF + (word >> 16 & 1)) >> 16;
-  };
-  both = rounded(low) | rounded(high) << 16;
+#if C_BFLOAT16 && TURING
+  both = round_to_bfloat16(low) | round_to_bfloat16(high) << 16;
 #elif C_BFLOAT16
   asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(both) : "f"(low), "f"(high));
 #elif !TURING

@@ -45,15 +45,23 @@ def _summary(trace: Trace[Copy]) -> str:
     text = f"Exact: {counted(math.prod(spec.shape), 'element')}, each copied once"
     for batch in spec.model(None).telling() if spec.reach != spec.shape else ():
         masked = (~batch.passed & ~batch.in_tensor).sum(axis=(2, 3))
-        for first in np.flatnonzero(masked.any(axis=1))[:1]:
-            threads = np.flatnonzero(masked[first])
-            text += f"; {_named(threads, 'thread')} {'is' if len(threads) == 1 else 'are'} masked"
-            when = [f"block {batch.block.flat[first]}"] * (spec.num_blocks > 1)
-            when += [f"step {batch.step.flat[first]}"] * (spec.num_steps > 1)
-            text += f" in {', '.join(when)}" * bool(when)
-            is_all = masked[first].sum() >= math.prod(spec.reach) - math.prod(spec.shape)
-            return f"{text}." if is_all else f"{text}, and more after that."
+        if masked.any():
+            first = masked.any(axis=1).argmax()
+            who = _who_is_masked(
+                spec, masked[first], batch.block.flat[first], batch.step.flat[first]
+            )
+            return f"{text}; {who}."
     return f"{text}."
+
+
+def _who_is_masked(spec: Copy, elements: np.ndarray, block: int, step: int) -> str:
+    """Of the first step that masks any, given how many `elements` of each thread it masks."""
+    threads = np.flatnonzero(elements)
+    text = f"{_named(threads, 'thread')} {'is' if len(threads) == 1 else 'are'} masked"
+    when = [f"block {block}"] * (spec.num_blocks > 1) + [f"step {step}"] * (spec.num_steps > 1)
+    text += f" in {', '.join(when)}" * bool(when)
+    is_all = elements.sum() >= math.prod(spec.reach) - math.prod(spec.shape)
+    return text if is_all else f"{text}, and more after that"
 
 
 def _named(numbers: np.ndarray, noun: str) -> str:
